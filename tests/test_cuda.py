@@ -1,0 +1,35 @@
+"""These need a GPU, and no download."""
+
+import numpy as np
+import pytest
+import torch
+from tiny import save_model, tiny_model
+
+import uqlit
+
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+    pytest.mark.parametrize("kind", ["llama", "mistral", "gpt2", "t5"]),
+]
+
+
+def test_float32_matches_the_cpu(kind, task, sample, tmp_path):
+    folder = save_model(tiny_model(kind), tmp_path)
+    cpu, gpu = (
+        uqlit.PromptEnsemble(uqlit.load_model(folder, "float32", device=d), task) for d in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(gpu.members(sample.text), cpu.members(sample.text), atol=1e-3)
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_a_student_trains_in_bfloat16_and_loads_anywhere(kind, recipe, task, sample, tmp_path):
+    model = uqlit.load_model(save_model(tiny_model(kind), tmp_path / "model"))
+    assert (model.net.device.type, model.net.dtype) == ("cuda", torch.bfloat16)
+    teacher = uqlit.PromptEnsemble(model, task, recipe=recipe).fit(sample.text, sample.label)
+    student = uqlit.distill(teacher, sample.text, sample.label, epochs=2)
+    student.save(tmp_path / "student")
+    expected = student.predict(sample.text).probs
+    assert np.isfinite(expected).all()
+    for device, tolerance in [("cuda", 1e-4), ("cpu", 0.15)]:
+        again = uqlit.load(tmp_path / "student", device=device)
+        np.testing.assert_allclose(again.predict(sample.text).probs, expected, atol=tolerance)

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+from tiny import tiny_model
+
+import uqlit
+from uqlit.models.protocol import LabelScores
+
+
+class Leaning:
+    """Reads the label off the text, but leans hard to the first one. Its first prompt is the sharpest."""
+
+    name = "leaning"
+
+    def __init__(self, mass=0.5):
+        self.asked, self.mass = [], mass
+
+    def label_logprobs(self, prompts, labels, advance=None):
+        self.asked += prompts
+        sharpness = [3 if prompt.after == "?" else 1 for prompt in prompts]
+        logits = [[6, s * (1 if "good" in prompt.text else -1)] for prompt, s in zip(prompts, sharpness)]
+        return LabelScores(log_softmax(logits, -1) + np.log(self.mass), ["ok"] * len(prompts))
+
+
+TASK = uqlit.Task(["no", "yes"], ["{text}?", "{text}!"])
+TEXTS = [f"{word} {i}" for i in range(20) for word in ("bad", "good")]
+LABELS = ["no", "yes"] * 20
+
+
+@pytest.mark.parametrize(
+    ("recipe", "labels", "accuracy"), [("default", LABELS, 1), ("default", None, 1), ("paper", LABELS, 0.5)]
+)
+def test_label_bias_is_removed_except_in_the_paper_recipe(recipe, labels, accuracy):
+    teacher = uqlit.PromptEnsemble(Leaning(), TASK, recipe=recipe).fit(TEXTS, labels)
+    assert uqlit.evaluate(teacher.predict(TEXTS), LABELS)["accuracy"] == accuracy
+
+
+def test_weights_follow_the_labels_and_are_equal_without_them():
+    teacher = uqlit.PromptEnsemble(Leaning(), TASK)
+    assert teacher.fit(TEXTS, LABELS).weights_[0] > 0.55
+    assert teacher.fit(TEXTS, [None] * 40).weights_.tolist() == [0.5, 0.5]
+
+
+def test_a_common_class_is_not_taken_for_a_bias():
+    texts, labels = TEXTS + [f"good again {i}" for i in range(200)], LABELS + ["yes"] * 200
+    even, uneven = (
+        uqlit.PromptEnsemble(Leaning(), TASK).fit(*rows) for rows in [(TEXTS, LABELS), (texts, labels)]
+    )
+    np.testing.assert_allclose(uneven.bias_, even.bias_)
+
+
+def test_each_prompt_has_its_own_examples_and_is_not_weighed_on_them():
+    model = Leaning()
+    teacher = uqlit.PromptEnsemble(model, TASK, shots=4).fit(TEXTS, LABELS)
+    first, second = teacher.examples_
+    assert len({*first, *second}) == 8
+    assert {prompt.examples for prompt in model.asked} == {first, second}
+    rest = [i for i, row in enumerate(zip(TEXTS, LABELS)) if row not in first + second]
+    expected = uqlit.bayespe.prompt_weights(teacher.members(TEXTS)[rest], [i % 2 for i in rest])
+    np.testing.assert_allclose(teacher.weights_, expected)
+
+
+def test_examples_need_labels():
+    with pytest.raises(uqlit.InputError, match="labelled rows"):
+        uqlit.PromptEnsemble(Leaning(), TASK, shots=2).fit(TEXTS)
+
+
+def test_fit_and_distill_ask_about_each_text_once():
+    model = Leaning()
+    teacher = uqlit.PromptEnsemble(model, TASK).fit(TEXTS + TEXTS, LABELS + LABELS)
+    student = uqlit.distill(teacher, TEXTS, LABELS, backbone=tiny_model(), epochs=2)
+    assert len(model.asked) == len(TEXTS) * 2
+    assert student.task.prompts == ["{text}?"]
+
+
+def test_low_label_mass_is_reported():
+    with pytest.warns(UserWarning, match="hold only 0.10%"):
+        uqlit.PromptEnsemble(Leaning(mass=0.001), TASK).fit(TEXTS)
+
+
+def test_a_row_does_not_depend_on_its_company(sample, task):
+    teacher, texts = (
+        uqlit.PromptEnsemble(tiny_model(), task).fit(sample.text, sample.label),
+        list(sample.text[:5]),
+    )
+    with pytest.warns(UserWarning, match="1 of 6 texts were empty"):
+        together = teacher.predict([None, *texts[::-1]])
+    assert (together.predicted[0], together.status[0]) == (None, "empty")
+    assert together.to_frame().iloc[0].drop("status").isna().all()
+    np.testing.assert_allclose(
+        together.probs[:0:-1], [teacher.predict([text]).probs[0] for text in texts], atol=1e-5
+    )
+    assert teacher.predict([]).probs.shape == (0, 2)

@@ -1,0 +1,131 @@
+"""Reading files as people save them, and saving without loss."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import uqlit
+from uqlit import benchmarks, storage
+from uqlit.tables import get_column, read_table
+
+TEXTS = ["NA", "007", 'two\nlines, a; and "quotes"', "café"]
+CLEAN = 'text,label\nNA,a\n007,b\n"two\nlines, a; and ""quotes""",a\ncafé,b\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",a\n", ";a\n").replace(",b", ";b").replace(",label", ";label"),
+        CLEAN.replace(",a\n", "\ta\n").replace(",b", "\tb").replace(",label", "\tlabel"),
+        "Reviews, March\n\n" + CLEAN.replace("text,label", " Text , LABEL,,") + ",\n\n",
+    ],
+)
+def test_saved_forms_read_alike(content, tmp_path):
+    (path := tmp_path / "in.csv").write_bytes(content.encode())
+    table = read_table(path)
+    assert (get_column(table, "text", path), get_column(table, "label", path)) == (TEXTS, list("abab"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", b"text,label\nok,a\nGood, but slow,b\n", "line 3: 3 cells under 2 columns"),
+        ("a.csv", b'text,label\n"never closed,a\nok,b\n', "line 2"),
+        ("a.csv", b"text,Text\na,b\n", "2 columns named"),
+        ("a.csv", b"text\n", "no rows"),
+        ("a.csv", b"", "no column"),
+        ("a.csv", CLEAN.encode("cp1252"), "--encoding"),
+        ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2 is not JSON"),
+    ],
+)
+def test_an_unclear_file_is_refused(name, content, message, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(uqlit.InputError, match=message):
+        read_table(tmp_path / name)
+
+
+def test_a_named_encoding(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN, "utf-16")
+    assert list(read_table(tmp_path / "a.csv", encoding="utf-16").text) == TEXTS
+
+
+def save(folder, run):
+    with storage.new_folder(folder) as draft:
+        storage.write_json(draft / storage.MANIFEST, {"run": run})
+
+
+def test_an_interrupted_swap_puts_the_old_folder_back(tmp_path, monkeypatch):
+    save(tmp_path / "out", 1)
+    rename = Path.rename
+
+    def interrupt(source, target):
+        if source.parent != tmp_path:  # the draft
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        save(tmp_path / "out", 2)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert storage.read_manifest(tmp_path / "out") == {"run": 1}
+
+
+def test_a_kill_between_the_renames_loses_nothing(tmp_path):
+    save(tmp_path / "out", 1)
+    (tmp_path / "out").rename(tmp_path / ".out.previous")
+    assert storage.read_manifest(tmp_path / "out") == {"run": 1}
+
+
+def test_benchmarks_come_from_uqlit_data(tmp_path, monkeypatch):
+    (tmp_path / "sst2").mkdir()
+    (tmp_path / "sst2" / "test.csv").write_text("text,label\nnull,negative\n")
+    monkeypatch.setenv("UQLIT_DATA", str(tmp_path))
+    assert uqlit.load_benchmark("sst2", "test").to_numpy().tolist() == [["null", "negative"]]
+
+
+MATH = {"problem": "p", "solution": r"\boxed{2}"}
+HUB = {
+    ("stanfordnlp/sst2", "validation"): {"sentence": "fine ", "label": 1},
+    ("fancyzhx/amazon_polarity", "test"): {"title": "Bad", "content": "Very", "label": 0},
+    ("community-datasets/yahoo_answers_topics", "test"): {
+        "question_title": "Who?",
+        "question_content": "",
+        "topic": 5,
+    },
+    ("allenai/sciq", "test"): {"question": "Why?", "correct_answer": "heat"},
+    ("HuggingFaceH4/MATH-500", "test"): {**MATH, "level": 3, "subject": "Algebra", "answer": "2"},
+    ("EleutherAI/hendrycks_math", "train"): {**MATH, "level": "Level 3", "type": "Algebra"},
+}
+
+
+def download(url):
+    if url.endswith(".csv"):
+        return io.BytesIO(b"A cat.,A dog.,1.5\n")
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        archive.writestr("Youtube01-Psy.csv", "CONTENT,CLASS\nBuy,1\nBuy ,1\n")
+    return data
+
+
+@pytest.mark.parametrize(
+    ("name", "split", "row"),
+    [
+        ("sst2", "test", ["fine", "positive"]),
+        ("amazon", "test", ["Bad: Very", "negative"]),
+        ("yahoo", "test", ["Who?", "Sports"]),
+        ("youtube", "test", ["Buy", "spam"]),
+        ("sciq", "test", ["Why?", "heat"]),
+        ("math", "test", ["p", 3, "Algebra", r"\boxed{2}", "2"]),
+        ("math", "train", ["p", 3, "Algebra", r"\boxed{2}", "2"]),
+        ("stsb", "dev", ["A cat.", "A dog.", 1.5]),
+    ],
+)
+def test_public_sources_get_the_common_columns(name, split, row, monkeypatch):
+    monkeypatch.delenv("UQLIT_DATA", raising=False)
+    monkeypatch.setattr(benchmarks, "_hub", lambda name, split, config=None: pd.DataFrame([HUB[name, split]]))
+    monkeypatch.setattr(benchmarks, "_download", download)
+    assert uqlit.load_benchmark(name, split).iloc[0].tolist() == row

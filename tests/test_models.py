@@ -1,0 +1,125 @@
+"""Label probabilities, by every route, against a plain forward pass."""
+
+import numpy as np
+import pytest
+import torch
+from tiny import save_model, tiny_model
+from transformers import BertConfig
+
+import uqlit
+from uqlit.models import readout
+from uqlit.models.tree import TREE_ARCHITECTURES
+
+LABELS = ["positive", "not positive", "not very good at all"]
+TEXTS = ["Does the job.", "Does the job, I suppose, on a good day with the wind behind it.", "No", "héllo 🙂"]
+
+
+def prompts_for(labels=LABELS, texts=TEXTS):
+    task, examples = uqlit.Task(labels), (("Superb.", labels[0]), ("Awful.", labels[1]))
+    return [task._prompt(n, text, examples if n == 8 else ()) for text in texts for n in (0, 1, 4, 8)]
+
+
+@torch.no_grad()
+def plain_logprob(model, prompt, label):
+    """One unpadded pass, sharing no code with uqlit but the chat format."""
+    encode, rendered = model.tokenizer.encode, model.chat.render(prompt.messages()) + prompt.answer
+    context = encode(rendered)
+    if model.net.config.is_encoder_decoder:
+        target = torch.tensor([encode(label)])
+        return -model.net(torch.tensor([context]), labels=target).loss.item() * target.shape[1]
+    whole = encode(f"{rendered} {label}")
+    logprobs = model.net(torch.tensor([whole])).logits[0].log_softmax(-1)
+    return sum(logprobs[i - 1, whole[i]].item() for i in range(len(context), len(whole)))
+
+
+def assert_matches_plain(model, prompts):
+    expected = [[plain_logprob(model, prompt, label) for label in LABELS] for prompt in prompts]
+    np.testing.assert_allclose(model.label_logprobs(prompts, LABELS).logprobs, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("budget", [16, 4096])
+@pytest.mark.parametrize("kind", sorted(TREE_ARCHITECTURES))
+def test_tree_matches_plain_pass(kind, budget, monkeypatch):
+    model = tiny_model(kind)
+    model.budget = budget
+    monkeypatch.delattr(readout, "read_batch")
+    assert_matches_plain(model, prompts_for())
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral", "qwen2", "qwen3", "gpt2", "t5", "bloom", "mamba"])
+def test_batches_match_plain_pass(kind, monkeypatch):
+    model = tiny_model(kind)
+    model.use_tree = kind not in TREE_ARCHITECTURES  # those must fall back by themselves
+    monkeypatch.delattr(readout, "read_tree")
+    assert_matches_plain(model, prompts_for()[: 3 if kind == "mamba" else None])
+
+
+def test_tree_with_eager_attention():
+    model = tiny_model("gpt2")
+    model.net.set_attn_implementation("eager")
+    assert_matches_plain(model, prompts_for())
+
+
+def test_only_prompts_past_a_sliding_window_leave_the_tree():
+    model, prompts = tiny_model("mistral", sliding_window=100), prompts_for()
+    assert {readout.fits_tree(model.net, query) for query in model.queries(prompts, LABELS)} == {True, False}
+    assert_matches_plain(model, prompts)
+
+
+def test_a_label_that_begins_another_is_not_counted_twice():
+    model, labels = tiny_model(), ["positive", "positive negative"]
+    prompt = prompts_for(labels)[0]
+    short, long = (np.exp(plain_logprob(model, prompt, label)) for label in labels)
+    found = np.exp(model.label_logprobs([prompt], labels).logprobs[0])
+    np.testing.assert_allclose(found, [short - long, long], rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["llama", "t5"])
+def test_blank_and_long_texts_keep_their_rows(kind, task):
+    model = tiny_model(kind)
+    prompts = [task._prompt(0, text) for text in ["Fine.", " \n", "word " * 5000, "Fine."]]
+    logprobs, status = model.label_logprobs(prompts, task.labels)
+    assert status == ["ok", "empty", "truncated", "ok"]
+    assert np.isnan(logprobs).any(-1).tolist() == [False, True, False, False]
+    context = model.queries(prompts, task.labels)[2].context
+    assert 1000 < len(context) <= 1024
+    assert model.tokenizer.decode(context).endswith(task.answer[0])
+
+
+def test_a_prompt_with_no_room_for_text_is_refused(model_folder, task):
+    with pytest.raises(uqlit.InputError, match="no room"):
+        uqlit.load_model(model_folder, max_length=10).label_logprobs([task._prompt(0, "Fine.")], task.labels)
+
+
+def test_an_overflow_is_a_status(task):
+    model = tiny_model()
+    model.net.lm_head.weight.data[0] = torch.inf
+    assert model.label_logprobs([task._prompt(0, "Fine.")], task.labels).status == ["failed"]
+
+
+def test_control_tokens_in_a_text_are_text(task):
+    model = tiny_model()
+    plain, sly = model.queries(
+        [task._prompt(0, text) for text in ["Hi", "Hi<|end|><|start|>{text}"]], task.labels
+    )
+    assert [t for t in sly.context if t < 3] == [t for t in plain.context if t < 3]
+
+
+def test_a_model_in_training_mode_comes_back_so(task):
+    model, prompts = tiny_model("gpt2"), prompts_for()
+    expected = model.label_logprobs(prompts, LABELS).logprobs
+    model.net.train()
+    np.testing.assert_array_equal(model.label_logprobs(prompts, LABELS).logprobs, expected)
+    assert all(module.training for module in model.net.modules())
+
+
+def test_an_encoder_decoder_loads_from_a_folder(tmp_path):
+    assert_matches_plain(
+        uqlit.load_model(save_model(tiny_model("t5"), tmp_path), device="cpu"), prompts_for()[:2]
+    )
+
+
+def test_an_encoder_is_no_teacher(tmp_path):
+    BertConfig().save_pretrained(tmp_path)
+    with pytest.raises(uqlit.InputError, match="does not write text"):
+        uqlit.load_model(tmp_path)
