@@ -74,9 +74,7 @@ def _stacked(scores: list[LabelScores], task: Task) -> LabelScores:
     "One row for each text. A text that any prompt failed on has no scores."
     logprobs = np.reshape([s.logprobs for s in scores], (len(scores), len(task.prompts), len(task.labels)))
     logprobs[np.isnan(logprobs).any((1, 2))] = np.nan
-    worst = [
-        max(zip(np.isnan(s.logprobs).any(-1), (x != "ok" for x in s.status), s.status))[-1] for s in scores
-    ]
+    worst = [max(s.status, key=lambda status: (status != "ok", status != "truncated")) for s in scores]
     report_status(worst)
     return LabelScores(logprobs, worst)
 

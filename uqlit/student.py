@@ -132,7 +132,7 @@ def read_student(folder: Path, manifest: dict[str, Any], base: LocalModel) -> St
     lora = LoraConfig(**LoraConfig.from_json_file(str(folder / "adapter" / "adapter_config.json")))
     with torch.random.fork_rng([]):
         student = Student(base, Task(**manifest["task"]), HeadSettings(**manifest["head"]), lora)
-    result = set_peft_model_state_dict(student._peft, weights)
+    result: Any = set_peft_model_state_dict(student._peft, weights)
     if unmatched := [*result.unexpected_keys, *(key for key in result.missing_keys if "lora_" in key)]:
         raise ValueError(f"the adapter does not match the model at {unmatched[0]}")
     student._head.load_state_dict(load_file(folder / "head.safetensors"))

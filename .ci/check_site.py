@@ -1,0 +1,29 @@
+"""Fail if a notebook has no page or a link within the site is broken. Quarto exits 0 in both cases."""
+
+import re
+import sys
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+SITE = Path("_docs")
+
+
+def faults() -> list[str]:
+    found = []
+    for notebook in sorted(Path("nbs").glob("*.ipynb")):
+        page = SITE / (re.sub(r"^\d+[a-z]?_", "", notebook.stem) + ".html")
+        if not page.exists():
+            found.append(f"{notebook} has no page")
+            continue
+        for link in re.findall(r'<(?:a|img|link|script)\b[^>]*? (?:href|src)="([^"]+)"', page.read_text()):
+            url = urlsplit(link)
+            if url.scheme:
+                continue
+            target = SITE / unquote(url.path).lstrip("/") if url.path else page
+            if not target.exists() or (url.fragment and f'id="{url.fragment}"' not in target.read_text()):
+                found.append(f"{page} links to {link}, which is missing")
+    return found
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults()) or None)

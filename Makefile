@@ -1,0 +1,63 @@
+# Every target sets up what it needs, in .venv and .tools.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
+QUIET := TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=error
+NB ?= *
+
+.PHONY: demo test lint sync export outputs results docs readme
+
+demo: .venv/.installed
+	"$(BIN)/uqlit" demo
+
+test: .venv/.dev
+	$(QUIET) "$(BIN)/nbdev_test" --n-workers 0
+	$(QUIET) "$(BIN)/pytest" -q
+
+# Only the checks on the generated package can see an exported function that leans on a demo cell.
+lint: .venv/.dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/ruff" check uqlit --select F,E402 --config 'extend-exclude = []'
+	"$(BIN)/mypy" --strict
+
+sync: .venv/.dev
+	bash .ci/check-sync
+
+export: .venv/.dev
+	"$(BIN)/ruff" format -q nbs
+	"$(BIN)/nbdev-clean"
+	"$(BIN)/nbdev-export"
+
+# Run notebooks (all, or NB=name) and store their outputs. `results` also runs the slow cells.
+results: FLAGS := --flags slow --cell-timeout 0
+outputs results: export
+	$(QUIET) "$(BIN)/nbdev-test" --file-glob '$(NB).ipynb' --save --n-workers 0 $(FLAGS)
+	"$(BIN)/nbdev-clean"
+
+docs: .venv/.dev nbs/katex
+	bash .ci/get-quarto
+	"$(BIN)/nbdev-docs"
+	"$(BIN)/python" .ci/check_site.py
+
+readme: .venv/.dev
+	bash .ci/get-quarto
+	"$(BIN)/nbdev-readme"
+
+.venv/.installed: settings.ini constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("uqlit needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install -q --no-compile -c constraints.txt -e .
+	touch $@
+
+.venv/.dev: .venv/.installed
+	"$(BIN)/python" -m pip install -q --no-compile -c constraints.txt -e '.[dev]'
+	ln -sf nbdev-test .venv/bin/nbdev_test
+	touch $@
+
+# KaTeX is served with the site, so that the maths renders offline.
+nbs/katex:
+	mkdir -p .tools/katex
+	cd .tools/katex && npm pack --silent katex@0.16.22 && tar xzf katex-*.tgz
+	mkdir $@
+	cp -R $(addprefix .tools/katex/package/dist/,katex.min.js katex.min.css fonts) $@
