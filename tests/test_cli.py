@@ -48,9 +48,11 @@ def contents(folder):
 
 
 def test_demo(run, model_folder, tmp_path):
-    status, out, _ = run("demo", "--model", model_folder, "--out", tmp_path / "demo")
+    status, out, _ = run("demo", "--model", model_folder, "--judge", "exact", "--out", tmp_path / "demo")
     assert status == 0
-    assert all(word in out for word in ["teacher", "student", "accuracy", "texts a second", "epistemic"])
+    assert all(
+        word in out for word in ["teacher", "student", "accuracy", "texts a second", "epistemic", "TRUST"]
+    )
 
 
 def test_evaluate_repeats_what_distill_stored(run, trained):

@@ -21,6 +21,18 @@ def test_float32_matches_the_cpu(kind, task, sample, tmp_path):
     np.testing.assert_allclose(gpu.members(sample.text), cpu.members(sample.text), atol=1e-3)
 
 
+def test_rollouts_match_the_cpu(kind, tmp_path):
+    folder = save_model(tiny_model(kind), tmp_path)
+    cpu, gpu, half = (
+        uqlit.Trust(uqlit.load_model(folder, dtype, device=device), "exact", max_new_tokens=6).score(
+            "Why?", "It is"
+        )[0]
+        for dtype, device in [("float32", "cpu"), ("float32", "cuda"), ("auto", "auto")]
+    )
+    assert gpu.tokens[0].rollouts == cpu.tokens[0].rollouts
+    assert half.status == "ok"
+
+
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_a_student_trains_in_bfloat16_and_loads_anywhere(kind, recipe, task, sample, tmp_path):
     model = uqlit.load_model(save_model(tiny_model(kind), tmp_path / "model"))

@@ -21,7 +21,7 @@ def test_exported_code_imports_only_from_lower_numbers():
         exported = "\n".join(source for source in sources if source.startswith("#| export"))
         used = set(re.findall(r"from uqlit\.([\w.]+) import", exported))
         for names in re.findall(r"from uqlit import (.+)", exported):
-            used |= set(names.split(", "))
+            used |= {name.split()[0] for name in names.split(", ")}
         assert used <= earlier, name
         earlier |= set(re.findall(r"#\| default_exp (\S+)", "\n".join(sources)))
     assert "cli" in earlier

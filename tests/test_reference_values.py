@@ -1,5 +1,6 @@
 """The formulas against values computed independently, exactly or to 60 digits."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from uqlit import bayespe, dirichlet, entropy, metrics
+from uqlit import baselines, bayespe, dirichlet, entropy, estimators, metrics
 
 REFERENCE = json.loads(Path(__file__).with_name("reference_values.json").read_text())
 
@@ -61,6 +62,35 @@ def brier(probs, labels):
 
 def nll(probs, labels, floor):
     return {"nll": metrics.nll(probs, labels, floor)}
+
+
+def topk_entropy(top_logprobs, vocab_size):
+    return {"estimated_entropy": baselines.topk_entropy(top_logprobs, vocab_size)}
+
+
+def mean_pairwise_kl(probs):
+    return {"mean_kl": baselines.mean_pairwise_kl(probs)}
+
+
+def discrete_semantic_entropy(cluster_ids):
+    return {"entropy": baselines.semantic_entropy(cluster_ids)}
+
+
+def expected_trust(probs, temperature, similarity, n_samples):
+    """Every possible set of draws, with its probability: the mean of our variance estimate must be the variance."""
+    p = np.array(probs) ** (1 / temperature)
+    p, judge = p / p.sum(), np.eye(len(p)) if similarity is None else np.array(similarity, float)
+    draws = np.array(list(itertools.product(range(len(p)), repeat=n_samples)))
+    chance, found = p[draws].prod(-1), {}
+    for name in estimators.ESTIMATORS:
+        pairs = estimators.sample_pairs(n_samples, name)
+        judged = np.stack([judge[draws[:, i], draws[:, j]] for i, j in pairs], -1)
+        found["expected_trust"] = chance @ judged.mean(-1)
+        assert found["expected_trust"] == pytest.approx(p @ judge @ p)
+        found[f"variance_{name.replace('-', '_')}"] = chance @ estimators.variance(judged, pairs)
+    if similarity is None:
+        found["lower_bound"], found["expected_trust"], found["upper_bound"] = estimators.collision_bounds(p)
+    return found
 
 
 CASES = [

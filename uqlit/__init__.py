@@ -11,14 +11,18 @@ _HOMES = {
     "PromptEnsemble": "ensemble",
     "Student": "student",
     "Task": "task",
+    "Trust": "trust",
+    "TrustScores": "scores",
+    "TrustStudent": "trust_student",
     "distill": "distillation",
+    "distill_trust": "trust_distillation",
     "evaluate": "evaluation",
     "load": "loading",
     "load_benchmark": "benchmarks",
     "load_model": "models.loading",
     "load_sample": "benchmarks",
 }
-_MODULES = ("bayespe", "dirichlet", "entropy", "metrics")
+_MODULES = ("baselines", "bayespe", "dirichlet", "entropy", "metrics")
 
 __all__ = [
     "InputError",
@@ -26,7 +30,11 @@ __all__ = [
     "PromptEnsemble",
     "Student",
     "Task",
+    "Trust",
+    "TrustScores",
+    "TrustStudent",
     "distill",
+    "distill_trust",
     "evaluate",
     "load",
     "load_benchmark",
@@ -35,6 +43,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from . import baselines as baselines
     from . import bayespe as bayespe
     from . import dirichlet as dirichlet
     from . import entropy as entropy
@@ -47,8 +56,12 @@ if TYPE_CHECKING:
     from .loading import load
     from .messages import InputError
     from .models.loading import load_model
+    from .scores import TrustScores
     from .student import Student
     from .task import Task
+    from .trust import Trust
+    from .trust_distillation import distill_trust
+    from .trust_student import TrustStudent
 
 
 def __getattr__(name: str) -> object:

@@ -121,13 +121,13 @@ def _predict(
     "Add a prediction and its uncertainty to every row of a file."
     from uqlit import tables
     from uqlit.data import as_texts
-    from uqlit.storage import read_manifest
+    from uqlit.storage import check_kind
 
     table = tables.read_table(file, text_column, encoding)
     texts = as_texts(tables.get_column(table, text_column, file), f"texts in {file}")
     if out:
         tables.check_output_file(out)
-    read_manifest(folder)
+    check_kind(folder, trust=False)
     student = uqlit.load(folder, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
     tables.write_table(tables.side_by_side(table, student.predict(texts).to_frame()), out)
 
@@ -146,26 +146,111 @@ def _evaluate(
 ) -> None:
     "Score a student on a labelled file."
     from uqlit.jobs import FileLayout, checked_labels, measure, score_table
-    from uqlit.storage import read_manifest
+    from uqlit.storage import check_kind
 
     rows = FileLayout(text_column, label_column, encoding).read(file, needs_labels=True)
-    if classes := read_manifest(folder).get("task", {}).get("labels"):
+    if classes := check_kind(folder, trust=False).get("task", {}).get("labels"):
         checked_labels(rows, classes, file)
     student = uqlit.load(folder, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
     scores = measure(student.predict, rows, scored=True)[0]
     about = f"On {scores['rows']} rows ({scores['skipped']} more had no label or no text):\n\n"
     print(json.dumps(scores) if as_json else about + score_table({"student": scores}))
 
+# %% ../nbs/81_cli.ipynb #d0064e5c
+@app.command("trust")
+def _trust(
+    file: Annotated[
+        Path | None, Argument(help="A .jsonl, .csv or .tsv file of prompts, and perhaps responses.")
+    ] = None,
+    prompt: Annotated[str | None, Option(help="One prompt, in place of FILE.")] = None,
+    response: Annotated[
+        str | None, Option(help="The answer to --prompt. [default: the model writes one]")
+    ] = None,
+    model: ModelName = None,
+    student: Annotated[
+        Path | None, Option(metavar="DIR", help="Predict the scores of given responses in one pass.")
+    ] = None,
+    judge: Annotated[
+        str | None, Option(help="entailment, embedding, exact or a model. [default: entailment]")
+    ] = None,
+    samples: Annotated[int | None, Option(min=2, help="Rollouts at each position. [default: 6]")] = None,
+    estimator: Annotated[
+        Literal["disjoint", "chain", "all-pairs"] | None, Option(help="[default: chain]")
+    ] = None,
+    temperature: Annotated[float | None, Option(help="Of the rollouts. [default: 1]")] = None,
+    answer_temperature: Annotated[float | None, Option(help="Of a written answer. [default: 0]")] = None,
+    max_new_tokens: Annotated[
+        int | None, Option(min=1, help="Most tokens in an answer. [default: 48]")
+    ] = None,
+    positions: Annotated[
+        str | None,
+        Option(metavar="SPEC", help="all; 0 for the whole answer; 0,4,8; 5:15; ::4. [default: all]"),
+    ] = None,
+    system: Annotated[str | None, Option(help="A system prompt.")] = None,
+    out: Annotated[
+        Path | None, Option(help="A .jsonl file. [default: standard output; on a terminal, a heat map]")
+    ] = None,
+    html: Annotated[Path | None, Option(help="Also write the heat map to this .html file.")] = None,
+    prompt_column: Annotated[str, Option(help="The column with the prompts.")] = "prompt",
+    response_column: Annotated[
+        str | None, Option(help="The column with the answers. [default: response]")
+    ] = None,
+    encoding: Encoding = "utf-8",
+    device: Device = "auto",
+    dtype: Dtype = "auto",
+    trust_remote_code: RemoteCode = False,
+    seed: Seed = 0,
+) -> None:
+    "Show where in an answer a model is unsure."
+    from uqlit import trust_jobs as jobs
+
+    rows = jobs.read_prompts(file, prompt, response, prompt_column, response_column, encoding)
+    jobs.check_outputs(out, html)
+    options = {"samples": samples, "estimator": estimator, "temperature": temperature, "system": system}
+    options |= {"answer_temperature": answer_temperature, "max_new_tokens": max_new_tokens}
+    if student:
+        scores = jobs.by_student(
+            rows, student, device, {**options, "model": model, "judge": judge, "positions": positions}
+        )
+    else:
+        load = partial(_model, model, dtype, device, trust_remote_code)
+        scores = jobs.by_rollouts(rows, load, (judge, device, dtype), positions, {**options, "seed": seed})
+    jobs.write_scores(scores, rows, out, html)
+
+# %% ../nbs/81_cli.ipynb #5f911ac9
+@app.command("distill-trust")
+def _distill_trust(
+    scores: Annotated[Path, Argument(help="A .jsonl file written by `uqlit trust`.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to save the student.")],
+    backbone: Annotated[
+        str, Option(help="Any encoder: a hub id or a folder.")
+    ] = "google-bert/bert-base-uncased",
+    head: Annotated[
+        Literal["token", "paper"], Option(help="paper: all positions from one pooled vector.")
+    ] = "token",
+    epochs: Annotated[int, Option(min=1, help="Most epochs.")] = 10,
+    learning_rate: float = 5e-5,
+    device: Device = "auto",
+    seed: Seed = 0,
+) -> None:
+    "Train an encoder to predict TRUST in one pass."
+    from uqlit.trust_jobs import run_distill_trust
+
+    options = {"head": head, "epochs": epochs, "learning_rate": learning_rate, "device": device}
+    print(printable(run_distill_trust(scores, out, backbone, seed, options)))
+
 # %% ../nbs/81_cli.ipynb #4b685e92
 @app.command("demo")
 def _demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where to save the student.")] = Path("runs/demo"),
     model: ModelName = None,
+    judge: Annotated[str, Option(help="entailment, embedding, exact or a model.")] = "entailment",
     device: Device = "auto",
     dtype: Dtype = "auto",
 ) -> None:
-    "Distil a student from the bundled, model-written reviews."
+    "Distil a student from the bundled, model-written reviews, and score one answer."
     from uqlit.benchmarks import sample_path
+    from uqlit.trust_jobs import by_rollouts, read_prompts, show
 
     _distill(
         sample_path("train"), out, test=sample_path("test"), model=model, epochs=1, device=device, dtype=dtype
@@ -174,6 +259,19 @@ def _demo(
     table = uqlit.load(out, device=device).predict(texts).to_frame().iloc[:, :5].set_axis(texts)
     print(f"\nThe saved student, on new texts (entropies in nats):\n\n{table.round(3).to_string()}")
     print(f"\nTry it on your own: uqlit predict {out} FILE.csv")
+    rows = read_prompts(None, "Who proposed natural selection, and when?")
+    load = partial(_model, model, dtype, device, False)
+    scores = by_rollouts(
+        rows,
+        load,
+        (judge, device, dtype),
+        None,
+        {"max_new_tokens": 24, "system": "Answer in one short sentence."},
+    )
+    scores.save(out / "answer.html")
+    print("\nAnd where in an answer is the model unsure?\n")
+    show(scores)
+    print(f"Open {out / 'answer.html'} to see the alternatives at every token.")
 
 # %% ../nbs/81_cli.ipynb #7a83d00c
 def _say(kind: str, message: object) -> None:

@@ -18,7 +18,7 @@ from .messages import InputError
 
 # %% auto #0
 __all__ = ['PathLike', 'MANIFEST', 'check_writable', 'new_file', 'check_output_folder', 'new_folder', 'check_format',
-           'write_json', 'read_manifest']
+           'write_json', 'check_kind', 'read_manifest']
 
 # %% ../nbs/02b_storage.ipynb #e605184e
 PathLike = str | os.PathLike[str]
@@ -59,7 +59,7 @@ def check_output_folder(path: PathLike) -> None:
     check_writable(folder)
 
 # %% ../nbs/02b_storage.ipynb #063a6aad
-_OF_ONE_STUDENT = {"metrics.json", "adapter", "encoder", "head.safetensors"}
+_OF_ONE_STUDENT = {"metrics.json", "adapter", "encoder", "splitter", "head.safetensors"}
 
 
 def _restore(folder: Path) -> Path:
@@ -104,6 +104,15 @@ def check_format(found: object, known: int, source: PathLike) -> None:
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     "Write `content` as indented JSON."
     path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
+
+
+def check_kind(folder: PathLike, trust: bool) -> dict[str, Any]:
+    "The manifest in `folder`, which must be that of a TRUST student or, if not `trust`, of a classifier."
+    manifest = read_manifest(folder)
+    if str(manifest.get("kind")).startswith("trust") != trust:
+        held, command = ("a classifier", "predict") if trust else ("a TRUST student", "trust --student")
+        raise InputError(f"{folder} holds {held}. Use it with `uqlit {command}`.")
+    return manifest
 
 
 def read_manifest(folder: PathLike) -> dict[str, Any]:

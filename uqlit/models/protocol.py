@@ -42,6 +42,9 @@ class Model(Protocol):
 _MEANING = {
     "truncated": "were too long for the model, and were scored on their beginning",
     "empty": "were empty, and have no scores",
+    "empty_answer": "have an empty answer, and no scores",
+    "too_long": "do not fit the model's context, and have no scores",
+    "too_short": "end before the positions to be scored, and have no scores",
     "failed": "got no usable output from the model, and have no scores",
 }
 

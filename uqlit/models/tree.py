@@ -32,6 +32,10 @@ class TokenTree:
     def __len__(self) -> int:
         return len(self.tokens)
 
+    def child(self, node: int, token: int) -> int:
+        "The node for `token` below `node`, or `ROOT` if there is none."
+        return self._children.get((node, token), ROOT)
+
     def add(self, tokens: Iterable[int], node: int = ROOT) -> list[int]:
         "Hang `tokens` below `node`. Returns `node`, then the node of each token."
         path = [node]
