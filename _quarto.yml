@@ -7,6 +7,7 @@ format:
     theme: default
     css: styles.css
     toc: true
+    grid: { body-width: 950px }
     code-overflow: wrap
     code-summary: Code for the figure
     html-math-method: { method: katex, url: katex/ }
