@@ -32,7 +32,7 @@ website:
         contents: [22_estimators.ipynb, 20_judges.ipynb, 21_local_judges.ipynb, 23_heatmap.ipynb, 25_trust.ipynb, 26_baselines.ipynb,
           45_trust_student.ipynb, 46_trust_distillation.ipynb]
       - section: Measurements
-        contents: [90_results.ipynb, 91_trust_results.ipynb, 70_timing.ipynb]
+        contents: [90_results.ipynb, 91_trust_results.ipynb, 70_timing.ipynb, 71_rollout_timing.ipynb]
       - section: Running models fast
         contents: [06a_model.ipynb, 06b_tokens.ipynb, 07a_tree.ipynb, 07b_readout.ipynb, 06c_answers.ipynb,
           07c_rollouts.ipynb, 07d_writing.ipynb, 08a_local.ipynb, 09_load_model.ipynb]
