@@ -34,7 +34,7 @@ website:
       - section: Measurements
         contents: [90_results.ipynb, 91_trust_results.ipynb, 70_timing.ipynb, 71_rollout_timing.ipynb]
       - section: Running models fast
-        contents: [06a_model.ipynb, 06b_tokens.ipynb, 07a_tree.ipynb, 07b_readout.ipynb, 06c_answers.ipynb,
+        contents: [06a_model.ipynb, 06b_tokens.ipynb, 07a_tree.ipynb, 07b_readout.ipynb, 07b_sparse.ipynb, 06c_answers.ipynb,
           07c_rollouts.ipynb, 07d_writing.ipynb, 08a_local.ipynb, 09_load_model.ipynb]
       - section: Files and plumbing
         contents: [03a_data.ipynb, 03b_tables.ipynb, 03c_benchmarks.ipynb, 02b_storage.ipynb, 49_loading.ipynb, 80a_jobs.ipynb,
