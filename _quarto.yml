@@ -24,7 +24,7 @@ website:
       - text: Start here
         href: index.ipynb
       - section: Use it
-        contents: [82_classify.ipynb, 83_check_answers.ipynb, 81_cli.ipynb, 89_api.ipynb]
+        contents: [82_classify.ipynb, 83_check_answers.ipynb, 84_hosted.ipynb, 81_cli.ipynb, 89_api.ipynb]
       - section: Evidential distillation
         contents: [00_entropy.ipynb, 01_metrics.ipynb, 04_task.ipynb, 10_bayespe.ipynb, 11_ensemble.ipynb, 30_dirichlet.ipynb,
           40_heads.ipynb, 41_training.ipynb, 42_lora.ipynb, 43_student.ipynb, 44_distillation.ipynb, 50_evaluation.ipynb]
@@ -32,12 +32,16 @@ website:
         contents: [22_estimators.ipynb, 20_judges.ipynb, 21_local_judges.ipynb, 23_heatmap.ipynb, 25_trust.ipynb, 26_baselines.ipynb,
           45_trust_student.ipynb, 46_trust_distillation.ipynb]
       - section: Measurements
-        contents: [90_results.ipynb, 91_trust_results.ipynb, 70_timing.ipynb, 71_rollout_timing.ipynb]
+        contents: [90_results.ipynb, 91_trust_results.ipynb, 92_predictor_results.ipynb, 70_timing.ipynb, 71_rollout_timing.ipynb,
+          72_hosted_results.ipynb]
       - section: Running models fast
         contents: [06a_model.ipynb, 06b_tokens.ipynb, 07a_tree.ipynb, 07b_readout.ipynb, 07b_sparse.ipynb, 06c_answers.ipynb,
           07c_rollouts.ipynb, 07d_writing.ipynb, 08a_local.ipynb, 09_load_model.ipynb]
+      - section: Talking to servers
+        contents: [08b_standin.ipynb, 08c_dialects.ipynb, 08d_connection.ipynb, 08e_server.ipynb, 08f_top_lists.ipynb,
+          08g_hosted_labels.ipynb, 08h_hosted_writing.ipynb, 08i_hosted.ipynb]
       - section: Files and plumbing
-        contents: [03a_data.ipynb, 03b_tables.ipynb, 03c_benchmarks.ipynb, 02b_storage.ipynb, 49_loading.ipynb, 80a_jobs.ipynb,
-          24_scores.ipynb, 80b_trust_jobs.ipynb, 02a_messages.ipynb]
+        contents: [03a_data.ipynb, 03b_tables.ipynb, 03c_benchmarks.ipynb, 02b_storage.ipynb, 05_cache.ipynb, 49_loading.ipynb, 80a_jobs.ipynb,
+          24_scores.ipynb, 80b_trust_jobs.ipynb, 80_flags.ipynb, 80_model_options.ipynb, 02a_messages.ipynb]
 
 metadata-files: [nbdev.yml]

@@ -1,13 +1,42 @@
 import pytest
+import torch
 from tiny import save_model, tiny_model
+from transformers import BertConfig, BertModel
 
 import uqlit
 from uqlit.cli import main
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """No test touches the user's cache, key or server."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UQLIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("OPENAI_API_KEY", raising=False)
+        patch.delenv("OPENAI_BASE_URL", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("UQLIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
     return save_model(tiny_model(tie_word_embeddings=True), tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    model = tiny_model()
+    torch.manual_seed(0)
+    model.net = BertModel(
+        BertConfig(
+            vocab_size=600, hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32
+        )
+    )
+    return save_model(model, tmp_path_factory.mktemp("encoder"))
 
 
 @pytest.fixture(scope="session")

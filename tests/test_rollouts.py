@@ -7,7 +7,7 @@ from scipy.stats import chisquare
 from tiny import tiny_model
 
 from uqlit.models import rollouts
-from uqlit.models.answers import as_chat
+from uqlit.models.answers import Sampling, as_chat
 from uqlit.models.rollouts import Rollout, roll_out
 from uqlit.models.tree import TREE_ARCHITECTURES
 
@@ -103,7 +103,9 @@ def test_first_tokens_follow_the_exact_distribution(temperature):
 @pytest.mark.parametrize("kind", ["llama", "t5", "bloom"])
 def test_next_token_logprobs(kind):
     model = tiny_model(kind)
-    answers = model.answers([as_chat("Why?"), as_chat("Why not?")], ["It 🙂 works", "No"], 8, 0, [0, 0])
+    answers = model.answers(
+        [as_chat("Why?"), as_chat("Why not?")], ["It 🙂 works", "No"], Sampling(8, 0), [0, 0]
+    )
     for answer, logprobs in zip(answers, model.next_token_logprobs(answers), strict=True):
         prompt = model.chat.encode(model.chat.render(answer.chat))
         expected = [next_probs(model.net, prompt, answer.ids[: cut.token]) for cut in answer.cuts]

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from peft import LoraConfig, get_peft_model
-from tiny import save_model, tiny_model, tiny_tokenizer
-from transformers import BertConfig, BertModel
+from tiny import tiny_model, tiny_tokenizer
 
 import uqlit
 from uqlit.heatmap import to_terminal
@@ -138,18 +136,6 @@ def test_baselines_draw_no_samples_and_take_adapters(model_folder, tmp_path, mon
     (other := tiny_model()).tokenizer.add_tokens(["brandnew"])
     with pytest.raises(uqlit.InputError, match="another tokenizer"):
         uqlit.baselines.compare(scorer, scores, ensemble=[model, other])
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    model = tiny_model()
-    torch.manual_seed(0)
-    model.net = BertModel(
-        BertConfig(
-            vocab_size=600, hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32
-        )
-    )
-    return save_model(model, tmp_path_factory.mktemp("encoder"))
 
 
 @pytest.mark.parametrize("head", ["token", "paper"])

@@ -157,6 +157,7 @@ def to_terminal(answer: ScoredAnswer, colour: bool = True) -> str:
         if math.isfinite(answer.trust)
         else f"No score: {answer.status}"
     )
+    score += "" if answer.exact else "; approximate"
     lines = [
         printable(question_of(answer.prompt)),
         "",

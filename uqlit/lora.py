@@ -26,7 +26,7 @@ def twin(model: LocalModel) -> LocalModel:
         id(p): nn.Parameter(p.data, requires_grad=False) for p in model.net.parameters()
     }
     other = copy.copy(model)
-    other.net = copy.deepcopy(model.net, frozen)
+    other.net, other.cache = copy.deepcopy(model.net, frozen), None  # its results will be its own
     return other
 
 # %% ../nbs/42_lora.ipynb #908841c1

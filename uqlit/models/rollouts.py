@@ -202,12 +202,15 @@ def roll_out(
     stops: Sequence[int],
     room: int = 2048,
     tree: bool = True,
+    done: Callable[[list[Rollout]], object] | None = None,  # told of rollouts as they end
 ) -> None:
     "Finish every one of `rollouts`."
 
     def pick(logits: Tensor, rows: list[int], which: list[Rollout]) -> None:
         for rollout, token in zip(which, draw(logits, rows, which, temperature)):
             rollout.take(token, stops)
+        if done and (ended := [rollout for rollout in which if not rollout.live]):
+            done(ended)
 
     in_trees, by_start = list[Rollout](), defaultdict[tuple[Tokens, Tokens, int], list[Rollout]](list)
     for r in (r for r in rollouts if r.live):
