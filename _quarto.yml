@@ -24,10 +24,16 @@ website:
       - text: Start here
         href: index.ipynb
       - section: Use it
-        contents: [82_classify.ipynb, 83_check_answers.ipynb, 84_hosted.ipynb, 81_cli.ipynb, 89_api.ipynb]
+        contents: [82_classify.ipynb, 85_decide.ipynb, 83_check_answers.ipynb, 84_hosted.ipynb, 81_cli.ipynb, 89_api.ipynb]
       - section: Evidential distillation
         contents: [00_entropy.ipynb, 01_metrics.ipynb, 04_task.ipynb, 10_bayespe.ipynb, 11_ensemble.ipynb, 30_dirichlet.ipynb,
-          40_heads.ipynb, 41_training.ipynb, 42_lora.ipynb, 43_student.ipynb, 44_distillation.ipynb, 50_evaluation.ipynb]
+          40_heads.ipynb, 41_training.ipynb, 42_lora.ipynb, 42a_lora_body.ipynb, 43_student.ipynb, 43a_lesson.ipynb,
+          44_distillation.ipynb, 50_evaluation.ipynb]
+      - section: Other teachers and students
+        contents: [47_adapter_ensemble.ipynb, 48_laplace.ipynb, 12_array_teacher.ipynb, 42b_encoder_body.ipynb]
+      - section: Uncertainty to act on
+        contents: [10a_calibration.ipynb, 31_features.ipynb, 32_probe.ipynb, 33_familiarity.ipynb, 60_ood.ipynb,
+          52_thresholds.ipynb, 53_conformal.ipynb, 51_comparison.ipynb, 61_plots.ipynb]
       - section: TRUST
         contents: [22_estimators.ipynb, 20_judges.ipynb, 21_local_judges.ipynb, 23_heatmap.ipynb, 25_trust.ipynb, 26_baselines.ipynb,
           45_trust_student.ipynb, 46_trust_distillation.ipynb]
@@ -41,7 +47,9 @@ website:
         contents: [08b_standin.ipynb, 08c_dialects.ipynb, 08d_connection.ipynb, 08e_server.ipynb, 08f_top_lists.ipynb,
           08g_hosted_labels.ipynb, 08h_hosted_writing.ipynb, 08i_hosted.ipynb]
       - section: Files and plumbing
-        contents: [03a_data.ipynb, 03b_tables.ipynb, 03c_benchmarks.ipynb, 02b_storage.ipynb, 05_cache.ipynb, 49_loading.ipynb, 80a_jobs.ipynb,
-          24_scores.ipynb, 80b_trust_jobs.ipynb, 80_flags.ipynb, 80_model_options.ipynb, 02a_messages.ipynb]
+        contents: [03a_data.ipynb, 03b_tables.ipynb, 03c_benchmarks.ipynb, 02b_storage.ipynb, 05_cache.ipynb, 49_loading.ipynb, 01a_rules.ipynb,
+          80a_jobs.ipynb, 80c_distill_job.ipynb, 80_report.ipynb,
+          24_scores.ipynb, 80b_trust_jobs.ipynb, 80c_flags.ipynb, 80d_classify_commands.ipynb, 80e_trust_commands.ipynb,
+          80_model_options.ipynb, 02a_messages.ipynb]
 
 metadata-files: [nbdev.yml]

@@ -33,6 +33,17 @@ def test_rollouts_match_the_cpu(kind, tmp_path):
     assert half.status == "ok"
 
 
+@pytest.mark.parametrize("make", ["LaplaceLoRA", "LoRAEnsemble"])
+def test_a_weight_teacher_teaches_an_encoder(kind, make, encoder, task, sample, tmp_path):
+    teacher = getattr(uqlit, make)(save_model(tiny_model(kind), tmp_path), task, members=2, epochs=1)
+    student = uqlit.distill(
+        teacher.fit(sample.text, sample.label), sample.text, sample.label, backbone=encoder, epochs=1
+    )
+    assert (
+        student._body.net.device.type == "cuda" and np.isfinite(student.predict(sample.text).epistemic).all()
+    )
+
+
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_a_student_trains_in_bfloat16_and_loads_anywhere(kind, recipe, task, sample, tmp_path):
     model = uqlit.load_model(save_model(tiny_model(kind), tmp_path / "model"))

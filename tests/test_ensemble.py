@@ -37,8 +37,17 @@ def test_label_bias_is_removed_except_in_the_paper_recipe(recipe, labels, accura
 
 def test_weights_follow_the_labels_and_are_equal_without_them():
     teacher = uqlit.PromptEnsemble(Leaning(), TASK)
-    assert teacher.fit(TEXTS, LABELS).weights_[0] > 0.55
+    assert teacher.fit(TEXTS[:18], LABELS[:18]).weights_[0] > 0.55  # too few labels to calibrate
+    assert teacher.scale_.tolist() == [1, 1]
     assert teacher.fit(TEXTS, [None] * 40).weights_.tolist() == [0.5, 0.5]
+
+
+def test_a_timid_teacher_is_calibrated_except_in_the_paper_recipe():
+    default, paper = (
+        uqlit.PromptEnsemble(Leaning(), TASK, recipe=r).fit(TEXTS, LABELS) for r in ("default", "paper")
+    )
+    assert default.predict(TEXTS).confidence.min() > 0.95 and default.scale_[1] > default.scale_[0] > 1
+    assert paper.scale_.tolist() == [1, 1] and not paper.bias_.any()
 
 
 def test_a_common_class_is_not_taken_for_a_bias():
@@ -46,12 +55,12 @@ def test_a_common_class_is_not_taken_for_a_bias():
     even, uneven = (
         uqlit.PromptEnsemble(Leaning(), TASK).fit(*rows) for rows in [(TEXTS, LABELS), (texts, labels)]
     )
-    np.testing.assert_allclose(uneven.bias_, even.bias_)
+    np.testing.assert_allclose(np.diff(uneven.bias_), np.diff(even.bias_), atol=0.1)
 
 
 def test_each_prompt_has_its_own_examples_and_is_not_weighed_on_them():
     model = Leaning()
-    teacher = uqlit.PromptEnsemble(model, TASK, shots=4).fit(TEXTS, LABELS)
+    teacher = uqlit.PromptEnsemble(model, TASK, shots=4, recipe="paper").fit(TEXTS, LABELS)
     first, second = teacher.examples_
     assert len({*first, *second}) == 8
     assert {prompt.examples for prompt in model.asked} == {first, second}

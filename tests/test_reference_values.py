@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from uqlit import baselines, bayespe, dirichlet, entropy, estimators, metrics
+from uqlit import baselines, bayespe, dirichlet, entropy, estimators, metrics, ood
 
 REFERENCE = json.loads(Path(__file__).with_name("reference_values.json").read_text())
 
@@ -74,6 +74,19 @@ def mean_pairwise_kl(probs):
 
 def discrete_semantic_entropy(cluster_ids):
     return {"entropy": baselines.semantic_entropy(cluster_ids)}
+
+
+def auroc(scores_in, scores_out):
+    return {"auroc": separation(scores_in, scores_out).auroc}
+
+
+def wasserstein_1(a, b):
+    return {"w1": separation(a, b).wasserstein}
+
+
+def separation(*sides):
+    predictions = [entropy.Prediction([], None, side, side, side, None) for side in sides]
+    return ood.separation(*predictions).loc["epistemic"]
 
 
 def expected_trust(probs, temperature, similarity, n_samples):

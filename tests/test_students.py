@@ -39,7 +39,7 @@ def fitted(model, sample, **options):
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def test_every_head_learns_and_survives_a_save(variant, model_folder, sample, tmp_path):
     model, labels = uqlit.load_model(model_folder), by_length(sample.text)
-    student = fitted(model, sample, **variant, epochs=8)
+    student = fitted(model, sample, **variant, epochs=8, label_weight=0)
     prediction, untrained = student.predict(sample.text), fitted(model, sample, **variant, epochs=0)
     nll = uqlit.evaluate(prediction, labels)["nll"]
     assert nll < min(0.6, uqlit.evaluate(untrained.predict(sample.text), labels)["nll"])
@@ -62,7 +62,7 @@ def test_every_architecture_trains_and_the_base_is_untouched(kind, sample, task,
     weights, state = {k: v.clone() for k, v in model.net.state_dict().items()}, torch.get_rng_state()
     student = fitted(model, sample)
     assert torch.equal(torch.get_rng_state(), state)
-    assert all(p.abs().max() > 0 for name, p in student._peft.named_parameters() if "lora_B" in name)
+    assert all(p.abs().max() > 0 for name, p in student._body.named_parameters() if "lora_B" in name)
     assert list(model.net.state_dict()) == list(weights)
     assert all(torch.equal(weights[k], v) for k, v in model.net.state_dict().items())
     assert all(p.requires_grad for p in model.net.parameters())
@@ -131,6 +131,8 @@ def test_only_the_papers_link_collapses(sample, recwarn):
         ({"head": "sigmoid"}, "Unknown head"),
         ({"head": "softmax", "alpha0": 3}, "Only the dirichlet"),
         ({"alpha0": 0}, "above 0"),
+        ({"label_weight": 2}, "from 0 to 1"),
+        ({"label_weight": 0.5, "recipe": "paper"}, "no labels in its loss"),
         ({"task": uqlit.Task(["a", "b"])}, "must be the teacher's"),
     ],
 )

@@ -72,8 +72,10 @@ class Prediction:
     total: Floats  # (texts,), in nats like the next two
     aleatoric: Floats  # NaN for a softmax student, which cannot split its entropy
     epistemic: Floats
-    status: list[str]  # "ok", "truncated" (scored on its beginning) or "empty" (not scored)
-    texts: Sequence[str] | None = None  # for display
+    status: list[str]  # "ok", or what was amiss
+    texts: Sequence[str] | None = None
+    accept: NDArray[np.bool_] | None = None  # from a student with a threshold
+    label_sets: list[list[str] | None] | None = None  # from a student with a rule for prediction sets
 
     @property
     def confidence(self) -> Floats:
@@ -89,13 +91,16 @@ class Prediction:
         "The columns that `uqlit predict` writes."
         scores = {name: getattr(self, name) for name in ("confidence", *Uncertainty._fields, "status")}
         probs = {f"p_{name}": self.probs[:, c] for c, name in enumerate(self.classes)}
-        return pd.DataFrame({"prediction": self.predicted, **scores, **probs})
+        decisions: dict[str, Any] = {} if self.accept is None else {"accept": self.accept}
+        if self.label_sets is not None:
+            decisions["label_set"] = [None if own is None else " | ".join(own) for own in self.label_sets]
+        return pd.DataFrame({"prediction": self.predicted, **scores, **probs, **decisions})
 
     def __len__(self) -> int:
         return len(self.probs)
 
     def _summary(self) -> pd.DataFrame:
-        frame = self.to_frame().iloc[:, :6]
+        frame = self.to_frame().drop(columns=[f"p_{name}" for name in self.classes])
         if self.texts is not None:
             frame.insert(0, "text", [t if len(t) <= 60 else t[:59] + "…" for t in self.texts])
         return frame

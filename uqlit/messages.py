@@ -14,7 +14,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 # %% auto #0
-__all__ = ['InputError', 'check_choice', 'check_count', 'warn', 'printable', 'progress']
+__all__ = ['InputError', 'check_choice', 'check_count', 'check_share', 'warn', 'printable', 'progress']
 
 # %% ../nbs/02a_messages.ipynb #d3e4d3e5
 class InputError(ValueError):
@@ -31,6 +31,12 @@ def check_count(name: str, value: int, least: int = 1) -> None:
     "Refuse a `value` that is not a whole number of at least `least`."
     if not hasattr(value, "__index__") or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_share(name: str, value: float) -> None:
+    "Refuse a `value` that is not strictly between 0 and 1."
+    if not 0 < value < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value}. For 5%, write 0.05.")
 
 
 def warn(message: str) -> None:

@@ -59,7 +59,7 @@ def check_output_folder(path: PathLike) -> None:
     check_writable(folder)
 
 # %% ../nbs/02b_storage.ipynb #063a6aad
-_OF_ONE_STUDENT = {"metrics.json", "adapter", "encoder", "splitter", "head.safetensors"}
+_OF_ONE_STUDENT = {"metrics.json", "report.html", "adapter", "encoder", "splitter", "head.safetensors"}
 
 
 def _restore(folder: Path) -> Path:

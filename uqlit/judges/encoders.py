@@ -89,14 +89,17 @@ class EmbeddingJudge:
     def similarity(self, pairs: Sequence[Pair]) -> Floats:
         return worst_part(pairs, self._memo)
 
-    def _cosines(self, pairs: list[Pair]) -> Floats:
+    def embed(self, texts: Sequence[str]) -> Floats:
         def pooled(output: Any, batch: Any) -> Tensor:
             return torch.nn.functional.normalize(
                 (output.last_hidden_state * batch["attention_mask"][..., None]).sum(1)
             )
 
+        return self.encoder.run(texts, pooled)
+
+    def _cosines(self, pairs: list[Pair]) -> Floats:
         texts = list(dict.fromkeys(text for pair in pairs for text in pair[1:]))
-        vectors = dict(zip(texts, self.encoder.run(texts, pooled)))
+        vectors = dict(zip(texts, self.embed(texts)))
         return as_floats([vectors[pair.first] @ vectors[pair.second] for pair in pairs]).clip(0, 1)
 
 # %% ../../nbs/21_local_judges.ipynb #4d934018

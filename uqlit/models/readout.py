@@ -20,8 +20,8 @@ from .tokens import Query, Tokens, shared_length
 from .tree import TokenTree, takes_tree, tree_inputs
 
 # %% auto #0
-__all__ = ['Rows', 'exclusive', 'Readout', 'gather', 'read_tree', 'tree_passes', 'read_trees', 'padded', 'read_batch',
-           'batch_passes', 'fits_tree', 'read_all']
+__all__ = ['Rows', 'exclusive', 'Readout', 'halfway', 'pool', 'gather', 'read_tree', 'tree_passes', 'read_trees', 'padded',
+           'read_batch', 'batch_passes', 'fits_tree', 'read_all']
 
 # %% ../../nbs/07b_readout.ipynb #c98d9877
 @lru_cache(maxsize=256)
@@ -50,12 +50,27 @@ class Readout(NamedTuple):
     logprobs: Tensor  # (queries, labels)
     logits: Tensor  # (queries, labels)
     hidden: Tensor  # (queries, hidden size)
+    pooled: Tensor  # the same shape; or of no width, for queries without a span
+
+
+def halfway(states: Sequence[Tensor]) -> Tensor:
+    "Of the input's and each block's hidden states, those after the lower half of the blocks."
+    return states[(len(states) - 1) // 2].detach()
+
+
+def pool(states: Sequence[Tensor], queries: Sequence[Query], skipped: int = 0) -> Tensor:
+    "The mean over each query's span, given the states of its context but for the first `skipped` tokens."
+    spans = [
+        own[q.span[0] - skipped : q.span[1] - skipped] if q.span else own[:1, :0]
+        for own, q in zip(states, queries)
+    ]
+    return torch.stack([span.float().mean(0) for span in spans])
 
 
 Rows = list[list[list[int]]]  # for each query, label and token: the row of logits that predicts it
 
 
-def gather(logits: Tensor, hidden: Tensor, rows: Rows, queries: Sequence[Query]) -> Readout:
+def gather(logits: Tensor, hidden: Tensor, pooled: Tensor, rows: Rows, queries: Sequence[Query]) -> Readout:
     "Sum each label's token log-probabilities. `hidden` has one row for each query."
     paths = [(path, label) for own, q in zip(rows, queries) for path, label in zip(own, q.labels)]
     steps = [
@@ -66,7 +81,7 @@ def gather(logits: Tensor, hidden: Tensor, rows: Rows, queries: Sequence[Query])
     log_total = logits.logsumexp(-1)
     sums = logits.new_zeros(len(paths)).index_add(0, slot, logits[row, token] - log_total[row])
     logprobs = torch.stack([exclusive(s, q.labels) for s, q in zip(sums.view(len(queries), -1), queries)])
-    return Readout(logprobs, logprobs + log_total[[own[0][0] for own in rows], None], hidden.float())
+    return Readout(logprobs, logprobs + log_total[[own[0][0] for own in rows], None], hidden.float(), pooled)
 
 # %% ../../nbs/07b_readout.ipynb #9f736691
 def _plant(tree: TokenTree, query: Query, past: int) -> list[list[int]]:
@@ -90,7 +105,13 @@ def read_tree(net: Any, queries: Sequence[Query], cache: Any = None) -> Readout:
         cache.crop(-len(tree))  # leave it as it was, for the next pass
     row = {node: i for i, node in enumerate(needed)}
     rows = [[[row[node] for node in path] for path in own] for own in nodes]
-    return gather(output.logits[0], output.hidden_states[-1][0, [own[0][0] for own in nodes]], rows, queries)
+    middle = halfway(output.hidden_states)[0]
+    pooled = pool(
+        [middle[tree.add(q.context[past:])[1:]] if q.span else middle for q in queries], queries, past
+    )
+    return gather(
+        output.logits[0], output.hidden_states[-1][0, [own[0][0] for own in nodes]], pooled, rows, queries
+    )
 
 # %% ../../nbs/07b_readout.ipynb #ac86a295
 def tree_passes(
@@ -115,7 +136,11 @@ def read_trees(
 ) -> Iterator[tuple[list[int], Readout]]:
     "Score queries with a common opening, pass by pass."
     contexts = [queries[i].context for i in members]
-    past = min(shared_length(contexts), min(map(len, contexts)) - 1)
+    past = min(
+        shared_length(contexts),
+        min(map(len, contexts)) - 1,
+        *(span[0] for i in members if (span := queries[i].span)),
+    )
     passes, cache = list(tree_passes(queries, members, past, budget)), None
     if past and len(passes) > 1:
         cache = DynamicCache()
@@ -142,28 +167,28 @@ def padded(sequences: Sequence[Tokens], device: torch.device) -> dict[str, Tenso
 # %% ../../nbs/07b_readout.ipynb #80b430fd
 def _run_seq2seq(
     net: Any, contexts: list[Tokens], owners: list[int], branches: list[Tokens]
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, Tensor, Tensor]:
     batch = padded(contexts, net.device)
-    encoded = net.get_encoder()(**batch).last_hidden_state
+    encoded = net.get_encoder()(**batch, output_hidden_states=True)
     start = net.generation_config.decoder_start_token_id
     output = net(
-        encoder_outputs=(encoded[owners],),
+        encoder_outputs=(encoded.last_hidden_state[owners],),
         attention_mask=batch["attention_mask"][owners],
         decoder_input_ids=padded([(start, *branch) for branch in branches], net.device)["input_ids"],
         use_cache=False,
         output_hidden_states=True,
     )
-    return output.logits, output.decoder_hidden_states[-1]
+    return output.logits, output.decoder_hidden_states[-1], halfway(encoded.hidden_states)[owners]
 
 
-def _run_causal(net: Any, sequences: list[Tokens], start: int) -> tuple[Tensor, Tensor]:
-    "Logits and hidden states from position `start` on."
+def _run_causal(net: Any, sequences: list[Tokens], start: int) -> tuple[Tensor, Tensor, Tensor]:
+    "Logits and last hidden states from position `start` on, and all the states halfway up."
     keep = max(map(len, sequences)) - start
     options = (
         {"logits_to_keep": keep} if "logits_to_keep" in inspect.signature(net.forward).parameters else {}
     )
     output = net(**padded(sequences, net.device), use_cache=False, output_hidden_states=True, **options)
-    return output.logits[:, -keep:], output.hidden_states[-1][:, -keep:]
+    return output.logits[:, -keep:], output.hidden_states[-1][:, -keep:], halfway(output.hidden_states)
 
 # %% ../../nbs/07b_readout.ipynb #0be32efd
 def read_batch(net: Any, queries: Sequence[Query]) -> Readout:
@@ -172,17 +197,22 @@ def read_batch(net: Any, queries: Sequence[Query]) -> Readout:
     branches = [branch for q in queries for branch in _branches(q.labels)[0]]
     contexts = [q.context for q in queries]
     if net.config.is_encoder_decoder:
-        logits, hidden = _run_seq2seq(net, contexts, owners, branches)
+        logits, hidden, middle = _run_seq2seq(net, contexts, owners, branches)
         columns = [0] * len(queries)
     else:
         shortest = min(map(len, contexts))
-        logits, hidden = _run_causal(net, [contexts[i] + b for i, b in zip(owners, branches)], shortest - 1)
+        logits, hidden, middle = _run_causal(
+            net, [contexts[i] + b for i, b in zip(owners, branches)], shortest - 1
+        )
         columns = [len(context) - shortest for context in contexts]
     width, rows = logits.shape[1], []
     for i, query in enumerate(queries):
         starts = [(owners.index(i) + branch) * width + columns[i] for branch in _branches(query.labels)[1]]
         rows.append([list(range(start, start + len(label))) for start, label in zip(starts, query.labels)])
-    return gather(logits.flatten(0, 1), hidden.flatten(0, 1)[[own[0][0] for own in rows]], rows, queries)
+    pooled = pool([middle[owners.index(i)] for i in range(len(queries))], queries)
+    return gather(
+        logits.flatten(0, 1), hidden.flatten(0, 1)[[own[0][0] for own in rows]], pooled, rows, queries
+    )
 
 
 def batch_passes(queries: Sequence[Query], members: list[int], budget: int) -> Iterator[list[int]]:

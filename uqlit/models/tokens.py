@@ -37,6 +37,7 @@ class Query:
     labels: tuple[Tokens, ...]
     opening: Hashable = None  # equal for queries that are the same up to their text
     truncated: bool = False
+    span: tuple[int, int] | None = None  # where the text lies in the context, if its features are wanted
 
 # %% ../../nbs/06b_tokens.ipynb #fa347637
 class ChatFormat:
