@@ -45,7 +45,7 @@ website:
           07c_rollouts.ipynb, 07d_writing.ipynb, 08a_local.ipynb, 09_load_model.ipynb]
       - section: Talking to servers
         contents: [08b_standin.ipynb, 08c_dialects.ipynb, 08d_connection.ipynb, 08e_server.ipynb, 08f_top_lists.ipynb,
-          08g_hosted_labels.ipynb, 08h_hosted_writing.ipynb, 08i_hosted.ipynb]
+          08g_hosted_labels.ipynb, 08h_hosted_writing.ipynb, 08i_hosted_model.ipynb]
       - section: Files and plumbing
         contents: [03a_data.ipynb, 03b_tables.ipynb, 03c_benchmarks.ipynb, 02b_storage.ipynb, 05_cache.ipynb, 49_loading.ipynb, 01a_rules.ipynb,
           80a_jobs.ipynb, 80c_distill_job.ipynb, 80_report.ipynb,

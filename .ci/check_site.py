@@ -9,9 +9,12 @@ SITE = Path("_docs")
 
 
 def faults() -> list[str]:
-    found = []
+    found, pages = [], set()
     for notebook in sorted(Path("nbs").glob("*.ipynb")):
         page = SITE / (re.sub(r"^\d+[a-z]?_", "", notebook.stem) + ".html")
+        if page in pages:
+            found.append(f"{notebook} has the same page as another notebook: rename it")
+        pages.add(page)
         if not page.exists():
             found.append(f"{notebook} has no page")
             continue

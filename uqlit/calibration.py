@@ -79,9 +79,7 @@ Option = TypeVar("Option")
 
 def best_out_of_sample(
     options: Sequence[Option],
-    held_out: Callable[
-        [Option, NDArray[np.int64], NDArray[np.int64]], Floats
-    ],  # fits on some rows, and predicts others
+    held_out: Callable[[Option, NDArray[np.int64], NDArray[np.int64]], Floats],  # fit, then predict
     y: NDArray[np.int64],
     seed: int,
     margin: float = 0,  # by how many standard errors the first option must be beaten

@@ -177,22 +177,17 @@ def distill(
     texts: Iterable[str],
     labels: Iterable[Any] | None = None,  # any or all may be missing
     head: str = "dirichlet",  # or "softmax"
-    backbone: Model
-    | PathLike
-    | None = None,  # a language model, or an encoder's name; by default the teacher's, if that is local
+    backbone: Model | PathLike | None = None,  # a model or an encoder's name; else the teacher's, if local
     *,
     recipe: str | None = None,  # "default" or "paper"; by default the teacher's
     task: Task | None = None,  # the student's prompt (its first); by default the teacher's best
     alpha0: float | None = None,  # one fixed evidence for all texts, in place of a learned one
-    label_weight: float
-    | None = None,  # a label's share of its row's loss (0.5); 0 keeps the labels out of training
+    label_weight: float | None = None,  # a label's share of its row's loss (0.5); 0 keeps labels out
     epochs: int | None = None,  # at most; 0 gives the untrained student
     learning_rate: float | None = None,
     batch_size: int = 8,
     device: str = "auto",  # of a backbone that is given by name
-    cache: PathLike
-    | Cache
-    | None = None,  # from which training resumes; by default the backbone's or the teacher's
+    cache: PathLike | Cache | None = None,  # to resume from; by default the backbone's or the teacher's
     seed: int = 0,
 ) -> Student:
     "Train a one-pass student to predict what `teacher` does, uncertainty included."

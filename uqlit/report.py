@@ -42,7 +42,7 @@ def verdict(scores: Mapping[str, float]) -> str:
     gain = scores["student"] - scores["baseline"]
     both = f"(accuracy {scores['student']:.3f} against {scores['baseline']:.3f})"
     if gain > 0.02:
-        return f"The student beats the baseline, sentence embeddings with logistic regression on the same labels {both}."
+        return f"The student is ahead of the baseline, sentence embeddings with logistic regression on the same labels {both}."
     return f"The language model is not helping much: the student is no better than embeddings with logistic regression {both}."
 
 # %% ../nbs/80_report.ipynb #db769d10
@@ -156,7 +156,7 @@ def to_report(findings: Findings) -> str:
         sections.append(
             _section(
                 "Prompt weights",
-                "The student was given the heaviest prompt.",
+                "A language model student is given the heaviest prompt.",
                 charts=[plots.prompt_weights(findings.teacher)],
             )
         )

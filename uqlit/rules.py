@@ -36,7 +36,7 @@ class Threshold:
     def __str__(self) -> str:
         promise = f"at most {self.max_error * 100:g}% errors with {self.confidence * 100:g}% confidence"
         if self.value is None:
-            return f"On {self.rows} held-out rows, no threshold gives {promise}. Nothing is accepted: label more, or allow more."
+            return f"On {self.rows} held-out rows, no threshold gives {promise}. Nothing is accepted: label more, or ask less."
         rule = (
             "Accept every scored row"
             if self.accepted == self.rows

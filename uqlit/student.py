@@ -89,8 +89,7 @@ class Student:
     def predict(
         self,
         texts: Iterable[str],
-        task: Task
-        | None = None,  # other labels or another prompt (its first one is used); not for an encoder
+        task: Task | None = None,  # other labels or prompt (its first); not for an encoder
     ) -> Prediction:
         "Classify `texts`, with one pass over each."
         task = self.task if task is None else task._only(0)

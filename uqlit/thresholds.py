@@ -75,9 +75,7 @@ def check_enough(rows: int, max_error: float, confidence: float, remedy: str = "
 # %% ../nbs/52_thresholds.ipynb #1d08de07
 def choose_threshold(
     scores: Prediction | TrustScores | Iterable[float],  # of rows that nothing was trained or tuned on
-    truth: Iterable[
-        Any
-    ],  # the labels of a `Prediction`; otherwise whether each row is right. Any may be missing
+    truth: Iterable[Any],  # a `Prediction`'s labels, or else whether each row is right; may have gaps
     max_error: float = 0.05,  # among accepted rows
     confidence: float = 0.95,  # that this holds
 ) -> Threshold:

@@ -112,9 +112,7 @@ class Answer:
     cuts: Sequence[Cut] = ()
     ids: tuple[int, ...] = ()  # the model's own tokens, if it shows them
     finished: bool = True  # `False` if the limit on tokens ended it
-    top: Sequence[
-        Sequence[float]
-    ] = ()  # the largest log-probabilities at each position, if a server showed them
+    top: Sequence[Sequence[float]] = ()  # a server's top log-probabilities at each position
 
 
 class Sampling(NamedTuple):

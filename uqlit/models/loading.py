@@ -175,13 +175,10 @@ def load_model(
     name: PathLike = DEFAULT_MODEL,  # a hub id, a folder with a model or a LoRA adapter, or "openai:NAME"
     dtype: str | torch.dtype = "auto",  # or float32, bfloat16, float16
     *,
-    cache: PathLike
-    | Cache
-    | None = None,  # a folder that keeps this model's results, so that none is computed twice
+    cache: PathLike | Cache | None = None,  # a folder that keeps its results, so none is computed twice
     device: str = "auto",  # local: or cpu, cuda, cuda:1, ...
     revision: str | None = None,  # local: a branch, tag or commit on the hub
-    max_length: int
-    | None = None,  # local: most tokens in a prompt; by default the model's context, up to 8,192
+    max_length: int | None = None,  # local: most tokens in a prompt; else the context, up to 8,192
     trust_remote_code: bool = False,  # local: allow the model's own Python code to run
     base_url: str | None = None,  # hosted: the server; by default `OPENAI_BASE_URL`, or OpenAI
     api_key: str | None = None,  # hosted: by default `OPENAI_API_KEY`
