@@ -51,7 +51,7 @@ readme: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.installed
-	"$(BIN)/python" -m pip install -q --no-compile -c constraints.txt -e '.[dev]'
+	"$(BIN)/python" -m pip install -q --no-compile -c constraints.txt -e '.[dev,ray]'
 	ln -sf nbdev-test .venv/bin/nbdev_test
 	touch $@
 

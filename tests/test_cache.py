@@ -74,7 +74,7 @@ def test_a_local_judge_is_cached(encoder, model_folder, tmp_path):
 
 
 def cut_short(monkeypatch, most):
-    steps, step = [], training._step
+    steps, step = [], training.step
 
     def counted(*arguments):
         if len(steps) == most:
@@ -82,7 +82,7 @@ def cut_short(monkeypatch, most):
         steps.append(1)
         return step(*arguments)
 
-    monkeypatch.setattr(training, "_step", counted)
+    monkeypatch.setattr(training, "step", counted)
     return steps
 
 

@@ -188,3 +188,15 @@ def test_a_damaged_student_is_named(name, damage, message, run, here):
     path.write_bytes(damage(path.read_bytes()))
     status, _, err = run("predict", "out", TEST)
     assert status == 2 and message in err.splitlines()[-1]
+
+
+def test_a_student_loads_from_the_hub_as_from_a_folder(run, trained, monkeypatch):
+    def download(repo, revision):
+        if (repo, revision) != ("some/student", "v1"):
+            raise OSError("There is no such repository.")
+        return trained
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert run("predict", "some/student@v1", TEST)[:2] == run("predict", trained, TEST)[:2]
+    status, _, err = run("evaluate", "some/other", TEST)
+    assert status == 2 and "no such repository" in err

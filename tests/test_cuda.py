@@ -6,11 +6,14 @@ import torch
 from tiny import save_model, tiny_model
 
 import uqlit
+from uqlit.bench.random_models import random_models
 
-pytestmark = [
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
-    pytest.mark.parametrize("kind", ["llama", "mistral", "gpt2", "t5"]),
-]
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.fixture(params=["llama", "mistral", "gpt2", "t5"])
+def kind(request):
+    return request.param
 
 
 def test_float32_matches_the_cpu(kind, task, sample, tmp_path):
@@ -56,3 +59,26 @@ def test_a_student_trains_in_bfloat16_and_loads_anywhere(kind, recipe, task, sam
     for device, tolerance in [("cuda", 1e-4), ("cpu", 0.15)]:
         again = uqlit.load(tmp_path / "student", device=device)
         np.testing.assert_allclose(again.predict(sample.text).probs, expected, atol=tolerance)
+
+
+def test_a_model_spread_over_the_gpus_trains(kind, task, sample, tmp_path):
+    folder = save_model(tiny_model(kind), tmp_path)
+    spread, cpu = (
+        uqlit.PromptEnsemble(uqlit.load_model(folder, "float32", device=d), task) for d in ("balanced", "cpu")
+    )
+    np.testing.assert_allclose(spread.members(sample.text), cpu.members(sample.text), atol=1e-3)
+    assert np.isfinite(uqlit.distill(spread, sample.text, epochs=1).predict(sample.text).probs).all()
+
+
+def test_a_7b_model_trains_in_20_gb(task, sample):
+    total = torch.cuda.get_device_properties(0).total_memory
+    if total < 21e9:
+        pytest.skip("needs a card of 24 GB")
+    texts = [" ".join(np.roll(sample.text, n)[:20]) for n in range(12)]
+    model, _ = random_models(texts, torch.device("cuda"), torch.bfloat16)
+    torch.cuda.set_per_process_memory_fraction(20e9 / total)
+    try:
+        student = uqlit.distill(uqlit.PromptEnsemble(model, task, recipe="paper"), texts, epochs=1)
+        assert np.isfinite(student.predict(texts).probs).all() and student._body.frugal
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

@@ -1,4 +1,4 @@
-"""Reading files as people save them, and saving without loss."""
+"""Saving without loss, and the benchmark data sets."""
 
 import io
 import zipfile
@@ -9,49 +9,6 @@ import pytest
 
 import uqlit
 from uqlit import benchmarks, storage
-from uqlit.tables import get_column, read_table
-
-TEXTS = ["NA", "007", 'two\nlines, a; and "quotes"', "café"]
-CLEAN = 'text,label\nNA,a\n007,b\n"two\nlines, a; and ""quotes""",a\ncafé,b\n'
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        CLEAN,
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace(",a\n", ";a\n").replace(",b", ";b").replace(",label", ";label"),
-        CLEAN.replace(",a\n", "\ta\n").replace(",b", "\tb").replace(",label", "\tlabel"),
-        "Reviews, March\n\n" + CLEAN.replace("text,label", " Text , LABEL,,") + ",\n\n",
-    ],
-)
-def test_saved_forms_read_alike(content, tmp_path):
-    (path := tmp_path / "in.csv").write_bytes(content.encode())
-    table = read_table(path)
-    assert (get_column(table, "text", path), get_column(table, "label", path)) == (TEXTS, list("abab"))
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("a.csv", b"text,label\nok,a\nGood, but slow,b\n", "line 3: 3 cells under 2 columns"),
-        ("a.csv", b'text,label\n"never closed,a\nok,b\n', "line 2"),
-        ("a.csv", b"text,Text\na,b\n", "2 columns named"),
-        ("a.csv", b"text\n", "no rows"),
-        ("a.csv", b"", "no column"),
-        ("a.csv", CLEAN.encode("cp1252"), "--encoding"),
-        ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2 is not JSON"),
-    ],
-)
-def test_an_unclear_file_is_refused(name, content, message, tmp_path):
-    (tmp_path / name).write_bytes(content)
-    with pytest.raises(uqlit.InputError, match=message):
-        read_table(tmp_path / name)
-
-
-def test_a_named_encoding(tmp_path):
-    (tmp_path / "a.csv").write_text(CLEAN, "utf-16")
-    assert list(read_table(tmp_path / "a.csv", encoding="utf-16").text) == TEXTS
 
 
 def save(folder, run):

@@ -71,7 +71,7 @@ def test_a_hosted_teacher_gives_a_student_that_needs_no_server(run, model_folder
     assert (
         status == 0
         and again.split("texts a second")[0] == out.split("texts a second")[0]
-        and "cached" in again
+        and "untimed" in again
     )
     assert run("predict", "student", sample_path("test"))[0] == 0
     assert not any(KEY.encode() in path.read_bytes() for path in Path().rglob("*") if path.is_file())

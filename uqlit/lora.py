@@ -18,7 +18,7 @@ from .messages import InputError
 from .models.local import LocalModel
 
 # %% auto #0
-__all__ = ['twin', 'block_of', 'lora_targets', 'adapted']
+__all__ = ['twin', 'block_of', 'lora_targets', 'adapted', 'merge']
 
 # %% ../nbs/42_lora.ipynb #b06d8ad8
 def twin(model: LocalModel) -> LocalModel:
@@ -68,3 +68,12 @@ def adapted(
         warnings.filterwarnings("ignore", ".*(tie_word_embeddings|fan_in_fan_out).*")
         peft_model = get_peft_model(student.net, config)
     return student, peft_model.eval()
+
+# %% ../nbs/42_lora.ipynb #8e81799f
+def merge(net: Any) -> None:
+    "Add the adapter to copies of the weights that it corrects."
+    for layer in net.modules():
+        if hasattr(layer, "lora_A") and not layer.merged and layer is not net.get_output_embeddings():
+            base: Any = layer.get_base_layer()
+            base.weight = nn.Parameter(base.weight.clone(), requires_grad=False)
+            layer.merge()
