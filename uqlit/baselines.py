@@ -85,14 +85,17 @@ def meaning_groups(
     questions: Sequence[str], samples: Sequence[Sequence[str]], entails: Callable[[list[Pair]], Floats]
 ) -> list[list[int]]:
     "For each question, the number of each sample's group."
+
+    def holding(pairs: list[Pair]) -> list[Pair]:
+        return [pair for pair, p in zip(pairs, entails(pairs)) if p > 0.5] if pairs else []
+
     said = [[text.strip() for text in own] for own in samples]
     groups = [[-1] * len(own) for own in said]
     while waiting := [(q, i) for q, own in enumerate(groups) for i, group in enumerate(own) if group < 0]:
         leaders = dict(reversed(waiting))  # each question's first sample without a group
         pairs = {(q, i): Pair(questions[q], said[q][leaders[q]], said[q][i]) for q, i in waiting}
         asked = [pair for pair in dict.fromkeys(pairs.values()) if pair.first != pair.second]
-        both = entails([*asked, *(pair.swapped() for pair in asked)]).reshape(2, -1).min(0) if asked else []
-        same = {pair for pair, p in zip(asked, both) if p > 0.5}
+        same = {pair.swapped() for pair in holding([pair.swapped() for pair in holding(asked)])}
         for (q, i), pair in pairs.items():
             if pair.first == pair.second or pair in same:
                 groups[q][i] = leaders[q]
