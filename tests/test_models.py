@@ -7,7 +7,9 @@ from tiny import save_model, tiny_model
 from transformers import BertConfig
 
 import uqlit
+from uqlit.judges.encoders import EmbeddingJudge
 from uqlit.models import readout
+from uqlit.models.loading import load_encoder
 from uqlit.models.tree import TREE_ARCHITECTURES
 
 LABELS = ["positive", "not positive", "not very good at all"]
@@ -117,6 +119,15 @@ def test_an_encoder_decoder_loads_from_a_folder(tmp_path):
     assert_matches_plain(
         uqlit.load_model(save_model(tiny_model("t5"), tmp_path), device="cpu"), prompts_for()[:2]
     )
+
+
+def test_no_kernels_are_fetched_from_the_hub(model_folder, encoder):
+    nets = (
+        uqlit.load_model(model_folder).net,
+        load_encoder(encoder, "cpu")[0],
+        EmbeddingJudge(str(encoder)).encoder.net,
+    )
+    assert not any(net.use_kernels for net in nets)
 
 
 def test_an_encoder_is_no_teacher(tmp_path):

@@ -72,7 +72,7 @@ class EncoderBody(Body):
         ]
 
     def pieces(self, queries: Sequence[Query], rows: list[int]) -> Iterator[list[int]]:
-        return batch_passes(queries, rows, self.budget // 2)
+        return batch_passes(self.net, queries, rows, self.budget // 2)
 
     def read(self, queries: Sequence[Query | None]) -> Iterator[tuple[list[int], Readout]]:
         filled = {i: query for i, query in enumerate(queries) if query}
@@ -106,7 +106,7 @@ class EncoderBody(Body):
 def read_encoder(folder: Path, device: torch.device) -> tuple[Any, Any]:
     "The encoder that was saved in a student's `folder`, and its tokenizer."
     local: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-    net = AutoModel.from_pretrained(folder / "encoder", use_safetensors=True, **local)
+    net = AutoModel.from_pretrained(folder / "encoder", use_safetensors=True, use_kernels=False, **local)
     return net.to(device), AutoTokenizer.from_pretrained(folder / "encoder", **local)
 
 

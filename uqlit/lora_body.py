@@ -93,7 +93,7 @@ class LoraBody(Body):
         short = [i for i in rows if len(queries[i].context) <= 2 * budget and fits_tree(net, queries[i])]
         if short:
             yield from tree_passes(queries, short, 0, budget, slack=budget * 2)
-        yield from batch_passes(queries, [i for i in rows if i not in short], 2 * budget)
+        yield from batch_passes(net, queries, [i for i in rows if i not in short], 2 * budget)
 
     def forward(self, queries: Sequence[Query]) -> Readout:
         net, long = self.model.net, max(len(query.context) for query in queries) > 2 * self.model.budget
@@ -125,7 +125,8 @@ class LoraBody(Body):
 def read_lora_body(folder: Path, base: LocalModel) -> LoraBody:
     "The adapter in `folder`, on top of `base`."
     weights = load_file(folder / "adapter" / "adapter_model.safetensors")
-    config = LoraConfig(**LoraConfig.from_json_file(str(folder / "adapter" / "adapter_config.json")))
+    stored = LoraConfig.from_json_file(str(folder / "adapter" / "adapter_config.json"))
+    config = LoraConfig(**{key: stored[key] for key in ("r", "lora_alpha", "lora_dropout", "target_modules")})
     with torch.random.fork_rng([]):
         body = LoraBody(base, config)
     result: Any = set_peft_model_state_dict(body.peft, weights)

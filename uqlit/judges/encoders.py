@@ -33,7 +33,9 @@ class Encoder:
         with explained(name):
             self.identity = fingerprint(*locate(name, None))
             self.tokenizer = AutoTokenizer.from_pretrained(name)
-            self.net = kind.from_pretrained(name, dtype=torch.float32).to(pick_device(device))
+            self.net = kind.from_pretrained(name, dtype=torch.float32, use_kernels=False).to(
+                pick_device(device)
+            )
         self.name, self.limit = name, min(self.tokenizer.model_max_length, 512)
 
     @torch.no_grad()

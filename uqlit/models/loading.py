@@ -140,7 +140,11 @@ def load_local(
         )
         tokenizer = AutoTokenizer.from_pretrained(source, **options)
         net = kind.from_pretrained(
-            source, dtype=precision, device_map=device if device == "balanced" else where, **options
+            source,
+            dtype=precision,
+            device_map=device if device == "balanced" else where,
+            use_kernels=False,
+            **options,
         )
     if any(weight.is_meta for weight in net.parameters()):
         raise InputError(f"{str(name)!r} does not fit in the GPUs' memory. Use a smaller model, or bfloat16.")
@@ -166,7 +170,7 @@ def load_encoder(name: PathLike, device: str) -> tuple[Any, Any]:
     try:
         with explained(str(name)):
             net, tokenizer = (
-                AutoModel.from_pretrained(name, dtype=torch.float32),
+                AutoModel.from_pretrained(name, dtype=torch.float32, use_kernels=False),
                 AutoTokenizer.from_pretrained(name),
             )
     finally:
