@@ -2,17 +2,18 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
-QUIET := TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=error
+QUIET := TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=error TRANSFORMERS_VERBOSITY=error
 NB ?= *
+SCALE ?= cpu
 
-.PHONY: demo test lint sync export outputs results docs readme
+.PHONY: demo test lint sync export outputs results papers docs readme package lowest
 
 demo: .venv/.installed
 	"$(BIN)/uqlit" demo
 
 test: .venv/.dev
 	$(QUIET) "$(BIN)/nbdev_test" --n-workers 0
-	$(QUIET) "$(BIN)/pytest" -q
+	$(QUIET) OMP_NUM_THREADS=1 "$(BIN)/pytest" -q -n 2 --dist loadfile
 
 # Only the checks on the generated package can see an exported function that leans on a demo cell.
 lint: .venv/.dev
@@ -34,6 +35,23 @@ results: FLAGS := --flags slow --cell-timeout 0
 outputs results: export
 	$(QUIET) "$(BIN)/nbdev-test" --file-glob '$(NB).ipynb' --save --n-workers 0 $(FLAGS)
 	"$(BIN)/nbdev-clean"
+
+papers: .venv/.dev
+	$(if $(AFRESH),rm -rf nbs/results/$(SCALE))
+	UQLIT_SCALE=$(SCALE) $(MAKE) results NB='$(subst *,9[45]?_*,$(NB))'
+
+# Builds the wheel from the sdist, into dist/.
+package: .venv/.dev
+	rm -rf dist build
+	"$(BIN)/python" -m build -q
+	"$(BIN)/twine" check --strict dist/*
+
+# Runs tests/ on the oldest versions that settings.ini allows.
+lowest:
+	$(PYTHON) -m venv .tools/lowest
+	sed 's/\[data\]//' settings.ini | grep -o '[a-z0-9_-]*>=[0-9.]*' | sed 's/>=/==/' > .tools/lowest.txt
+	.tools/lowest/bin/pip install -q --no-compile -c .tools/lowest.txt -e '.[dev,ray]'
+	$(QUIET) OMP_NUM_THREADS=1 .tools/lowest/bin/pytest -q -n 2 --dist loadfile
 
 docs: .venv/.dev nbs/katex
 	bash .ci/get-quarto

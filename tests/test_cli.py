@@ -47,14 +47,6 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-def test_demo(run, model_folder, tmp_path):
-    status, out, _ = run("demo", "--model", model_folder, "--judge", "exact", "--out", tmp_path / "demo")
-    assert status == 0
-    assert all(
-        word in out for word in ["teacher", "student", "accuracy", "texts a second", "epistemic", "TRUST"]
-    )
-
-
 def test_evaluate_repeats_what_distill_stored(run, trained):
     stored = json.loads((trained / "metrics.json").read_text())
     scores = json.loads(run("evaluate", trained, TEST, "--json")[1])

@@ -199,3 +199,52 @@ def test_dates_pass_through(kind, tmp_path):
     source = Source(tmp_path / "in.parquet")
     write_table(source.chunks(), tmp_path / f"out{kind}", source)
     assert str(read_table(tmp_path / f"out{kind}").day[0]) == "2020-02-29"
+
+
+TASK = 'labels = ["bad", "très bon"]\nprompts = ["""Review:\n{text}"""]\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + TASK.replace("\n", "\r\n"),
+        "# Mine\n\n" + TASK.replace("labels", " Labels ").replace('"bad"', '" bad "'),
+    ],
+)
+def test_a_task_file_as_people_save_it(content, tmp_path):
+    assert uqlit.Task.load(saved("a.toml", content, tmp_path)) == uqlit.Task(
+        ["bad", "très bon"], "Review:\n{text}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (TASK.encode("cp1252"), "--encoding"),
+        ("labels = [“bad”, “good”]", "straight quotes"),
+        ("labels = [0, 1]", "words in quotes"),
+        ('labels = "bad, good"', "list"),
+        ('labels = ["bad", "Bad"]', "occurs twice"),
+        ('labels = ["a", "b"]\nLabels = ["c", "d"]', "twice"),
+        ('label = ["a", "b"]', "unknown key 'label'"),
+        (TASK.replace("{text}", "{review}"), "must contain {text}"),
+        ("format = 2\n" + TASK, "Upgrade uqlit"),
+        ("", "no labels"),
+    ],
+)
+def test_an_unclear_task_file_is_refused(content, message, tmp_path):
+    with pytest.raises(uqlit.InputError, match=message):
+        uqlit.Task.load(saved("a.toml", content, tmp_path))
+
+
+def test_distill_learns_from_every_form(run, model_folder, tmp_path):
+    """`test_every_form_reads_alike` covers the rows; this is the rest of the way, once for each reader."""
+    found = set()
+    for name in ("semicolons.CSV", "wrapped.json", "numbered.parquet", "messy.xlsx"):
+        path, out = saved(name, FORMS[name], tmp_path), tmp_path / "out"
+        assert (
+            run("distill", path, "--out", out, "--model", model_folder, "--epochs", 1, "--recipe", "paper")[0]
+            == 0
+        )
+        found.add((out / "adapter" / "adapter_model.safetensors").read_bytes())
+    assert len(found) == 1

@@ -26,7 +26,7 @@ from .trust import Positions, Trust, chosen, parse_positions
 
 # %% auto #0
 __all__ = ['DIRECTIONS', 'topk_entropy', 'token_scores', 'top_scores', 'mean_pairwise_kl', 'meaning_groups', 'semantic_entropy',
-           'expressed_confidence', 'compare']
+           'expressed_confidence', 'compare', 'compare_tokens']
 
 # %% ../nbs/26_baselines.ipynb #88987684
 DIRECTIONS = {
@@ -145,38 +145,58 @@ def _members(trust: Trust, ensemble: Sequence[Any]) -> list[Any]:
 
 
 def _by_token(
-    trust: Trust, answers: list[Answer], members: list[Any], slices: list[slice], vocab_size: int | None
-) -> Iterator[dict[str, float]]:
-    for own, *others in zip(
-        *(_distributions(model, answers, trust.temperature) for model in [trust.model, *members])
-    ):
-        if not (at := chosen(slices, len(own))):
-            yield {}
-            continue
-        found = (
-            token_scores(own[at]) if hasattr(trust.model, "tokenizer") else top_scores(own[at], vocab_size)
-        )
-        if others:
-            size = min(other.shape[1] for other in others)  # models pad one vocabulary to different sizes
-            found["ensemble_kl"] = mean_pairwise_kl(np.exp([other[at, :size] for other in others]))
-        yield {name: float(values.mean()) for name, values in found.items()}
+    trust: Trust, answers: dict[int, Answer], members: list[Any], slices: list[slice], vocab_size: int | None
+) -> pd.DataFrame:
+    "The scores that come from distributions, by the row of each answer and the position."
+    readers = (
+        _distributions(model, list(answers.values()), trust.temperature) for model in [trust.model, *members]
+    )
+    records: list[dict[str, float]] = []
+    for row, own, *others in zip(answers, *readers):
+        if at := chosen(slices, len(own)):
+            found = (
+                token_scores(own[at])
+                if hasattr(trust.model, "tokenizer")
+                else top_scores(own[at], vocab_size)
+            )
+            if others:
+                size = min(other.shape[1] for other in others)  # models pad one vocabulary to different sizes
+                found["ensemble_kl"] = mean_pairwise_kl(np.exp([other[at, :size] for other in others]))
+            records += [
+                dict(zip(found, values), row=row, position=t) for t, *values in zip(at, *found.values())
+            ]
+    names = [
+        "msp",
+        "msp_squared",
+        "msp_minus_entropy",
+        "entropy",
+        "topk_entropy",
+        *["ensemble_kl"] * bool(members),
+    ]
+    return (
+        pd.DataFrame(records, columns=["row", "position", *names])
+        .set_index(["row", "position"])
+        .astype(float)
+    )
 
 # %% ../nbs/26_baselines.ipynb #63be3fcf
 def compare(
     trust: Trust,  # what made the scores
     scores: TrustScores,
     positions: Positions = None,  # over which token scores are averaged
+    *,
     ensemble: Sequence[Any] = (),  # two or more models, for `ensemble_kl`
     vocab_size: int | None = None,  # of a hosted model, for `topk_entropy`
 ) -> pd.DataFrame:
     "TRUST and its rivals, with one row for each answer. `DIRECTIONS` has the sign of each column."
     slices, members = parse_positions(positions), _members(trust, ensemble)
-    rows = [i for i, row in enumerate(scores) if row.status == "ok"]
-    answers = [_as_read(trust, scores[i]) for i in rows]
-    table = pd.DataFrame(_by_token(trust, answers, members, slices, vocab_size), index=rows)
-    table["expressed_confidence"] = expressed_confidence(trust.model, answers)
+    answers = {i: _as_read(trust, row) for i, row in enumerate(scores) if row.status == "ok"}
+    table = (
+        _by_token(trust, answers, members, slices, vocab_size).groupby("row").mean().reindex(list(answers))
+    )
+    table["expressed_confidence"] = expressed_confidence(trust.model, list(answers.values()))
     if sampled := {
-        i: answer.chat[-1]["content"] for i, answer in zip(rows, answers) if scores[i].tokens[0].rollouts
+        i: answer.chat[-1]["content"] for i, answer in answers.items() if scores[i].tokens[0].rollouts
     }:
         judge: Any = (
             trust.judge
@@ -188,4 +208,23 @@ def compare(
         )
         table["semantic_entropy"] = pd.Series(map(semantic_entropy, groups), index=list(sampled))
     columns = [name for name in DIRECTIONS if members or name != "ensemble_kl"]
-    return table.reindex(range(len(scores))).assign(trust=scores.trust).reindex(columns=columns)
+    return (
+        table.reindex(range(len(scores)))
+        .rename_axis(None)
+        .assign(trust=scores.trust)
+        .reindex(columns=columns)
+    )
+
+
+def compare_tokens(
+    trust: Trust, scores: TrustScores, *, ensemble: Sequence[Any] = (), vocab_size: int | None = None
+) -> pd.DataFrame:
+    "Like `compare`, with one row for each token, indexed by the answer's `row` and the token's `position`."
+    answers = {i: _as_read(trust, row) for i, row in enumerate(scores) if row.status == "ok"}
+    own = pd.DataFrame(
+        [(i, t, token.trust) for i in answers for t, token in enumerate(scores[i].tokens)],
+        columns=["row", "position", "trust"],
+    )
+    return own.set_index(["row", "position"]).join(
+        _by_token(trust, answers, _members(trust, ensemble), [slice(None)], vocab_size)
+    )

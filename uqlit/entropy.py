@@ -76,6 +76,7 @@ class Prediction:
     texts: Sequence[str] | None = None
     accept: NDArray[np.bool_] | None = None  # from a student with a threshold
     label_sets: list[list[str] | None] | None = None  # from a student with a rule for prediction sets
+    alpha0: Floats | None = None  # a student's total evidence; NaN for a softmax head
 
     @property
     def confidence(self) -> Floats:

@@ -159,11 +159,14 @@ class Task:
 # %% ../nbs/04_task.ipynb #49e38103
 def _task_fields(path: PathLike, encoding: str) -> dict[str, Any]:
     try:
-        fields = {fold(key): value for key, value in tomllib.loads(read_text(path, encoding)).items()}
+        written = tomllib.loads(read_text(path, encoding))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f'{path} is not valid TOML: {error}. A task has straight quotes, like: labels = ["yes", "no"]'
         ) from error
+    fields = {fold(key): value for key, value in written.items()}
+    if len(fields) < len(written):
+        raise InputError(f"{path} has a key twice, in different letter case. Remove one.")
     check_format(fields.pop("format", 1), TASK_FORMAT, path)
     if unknown := set(fields) - {"labels", "prompts", "answer"}:
         raise InputError(f"{path} has the unknown key {min(unknown)!r}. Use labels, prompts and answer.")

@@ -1,0 +1,85 @@
+"""What earlier releases stored still opens, and says the same. Never change a set in tests/stored: add one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import STUDENTS, TEXTS, OneNumber, cached_calls, fill, said_by, write_for_users
+from pyarrow.parquet import read_schema
+
+import uqlit
+
+
+@pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
+def folder(request, tmp_path):
+    fill(copy := shutil.copytree(request.param, tmp_path / "stored"))
+    return copy
+
+
+@pytest.mark.parametrize("name", STUDENTS)
+def test_a_student(name, folder):
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    np.testing.assert_allclose(said_by(folder, name), expected, atol=1e-4, equal_nan=False)
+    if name != "trust":
+        student = uqlit.load(folder / name, backbone=folder / "base")
+        assert (student.threshold.max_error, student.set_rule.coverage, len(student.history_)) == (
+            0.9,
+            0.5,
+            1,
+        )
+
+
+def test_a_task(folder):
+    assert uqlit.Task.load(folder / "task.toml") == uqlit.Task(
+        ["negative", "positive"], ["{text}\nGood?", "{text}\nBad?"]
+    )
+
+
+def test_a_cache_and_the_scores_that_came_from_it(folder):
+    cache, scores = cached_calls(folder)
+    assert cache.found > 4 and cache.added == 0
+    for name in ("scores.jsonl", "scores.parquet"):
+        stored = uqlit.TrustScores.load(folder / name)
+        assert stored.to_frame().equals(scores.to_frame()) and list(stored.to_frame().prompt) == TEXTS
+        assert (
+            stored[0].tokens[0].rollouts == scores[0].tokens[0].rollouts and stored.settings["samples"] == 2
+        )
+
+
+def test_what_is_written_for_users_keeps_its_fields(folder):
+    write_for_users(folder, folder / "today")
+    then, now = (
+        pd.json_normalize(json.loads((folder / at / "metrics.json").read_text()))
+        for at in ("written", "today")
+    )
+    assert "student.nll" in then and set(then) <= set(now)
+    then, now = (read_schema(folder / at / "teacher.parquet") for at in ("written", "today"))
+    assert set(then) <= set(now) and json.loads(then.metadata[b"uqlit"]) == json.loads(now.metadata[b"uqlit"])
+
+
+def test_a_checkpoint(folder):
+    class Counted(OneNumber):
+        def score(self):
+            epochs.append(self.x.item())
+            return super().score()
+
+    epochs = []
+    np.testing.assert_allclose(Counted().learn(folder / "checkpoint"), OneNumber().learn(None), rtol=1e-5)
+    assert len(epochs) == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:-30], "line 2 is not JSON"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade uqlit"),
+        (lambda text: text.replace('"start"', '"begin"'), "Row 1 .* is damaged"),
+    ],
+)
+def test_damaged_scores_are_named(damage, message, folder):
+    (path := folder / "scores.jsonl").write_text(damage(path.read_text()))
+    with pytest.raises(uqlit.InputError, match=message):
+        uqlit.TrustScores.load(path)
