@@ -10,7 +10,7 @@ format:
     toc: true
     grid: { body-width: 950px }
     code-overflow: wrap
-    code-summary: Code for the figure
+    code-summary: Show the code
     html-math-method: { method: katex, url: katex/ }
 
 format-links: false

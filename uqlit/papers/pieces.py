@@ -87,7 +87,5 @@ class Experiment:
     def __repr__(self) -> str:
         minutes = [own["seconds"] / 60 for own in self.notes().values()]
         cost = f"They took {sum(minutes):.0f} minutes, and the longest {max(minutes, default=0):.0f}."
-        caveat = "\nAT THIS SCALE THE FIGURES ONLY EXERCISE THE CODE. They say nothing about the paper." * (
-            self.scale == "smoke"
-        )
+        caveat = "\nAt this scale the figures only exercise the code." * (self.scale == "smoke")
         return f"Scale {self.scale}: {len(minutes)} of {len(self.pieces)} pieces are stored. {cost}{caveat}"
