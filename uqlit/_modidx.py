@@ -622,6 +622,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'uqlit/models/local.py'),
                                     'uqlit.models.local.LocalModel.queries': ('local.html#localmodel.queries', 'uqlit/models/local.py'),
                                     'uqlit.models.local.LocalModel.read': ('local.html#localmodel.read', 'uqlit/models/local.py'),
+                                    'uqlit.models.local.any_shape_attention': ('local.html#any_shape_attention', 'uqlit/models/local.py'),
                                     'uqlit.models.local.context_length': ('local.html#context_length', 'uqlit/models/local.py'),
                                     'uqlit.models.local.evaluating': ('local.html#evaluating', 'uqlit/models/local.py'),
                                     'uqlit.models.local.row_status': ('local.html#row_status', 'uqlit/models/local.py'),
