@@ -21,6 +21,14 @@ def student(request, model_folder, encoder, sample):
     return fitted(encoder if request.param == "encoder" else model_folder, sample, epochs=1)
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_works():
+    """A shell starts background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -99,7 +107,6 @@ def test_ctrl_c_ends_a_command_quietly(run, encoder, sample, tmp_path, monkeypat
     sample.to_csv(tmp_path / "in.csv")
     (tmp_path / "out.csv").write_text("earlier")
     before = contents(tmp_path)
-    monkeypatch.setattr(pd.DataFrame, "to_csv", lambda *_, **__: os.kill(os.getpid(), signal.SIGINT))
     monkeypatch.setattr(uqlit.Prediction, "to_frame", lambda _: os.kill(os.getpid(), signal.SIGINT))
     status, _, err = run("predict", tmp_path / "student", tmp_path / "in.csv", "--out", tmp_path / "out.csv")
     assert status == 130 and "Traceback" not in err and contents(tmp_path) == before
