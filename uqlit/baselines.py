@@ -51,7 +51,7 @@ def topk_entropy(top_logprobs: ArrayLike, vocab_size: int) -> Floats:
     rest = np.maximum(1 - p.sum(-1), 0)
     return entropy(p) - (xlogy(rest, rest / hidden) if hidden else 0)
 
-
+# %% ../nbs/26_baselines.ipynb #691ac094
 def token_scores(logprobs: Floats, k: int = 20) -> dict[str, Floats]:
     "The scores of each position, from its (positions, vocabulary) log-probabilities."
     msp, full, size = np.exp(logprobs.max(-1)), entropy(np.exp(logprobs)), logprobs.shape[-1]
@@ -143,7 +143,7 @@ def _members(trust: Trust, ensemble: Sequence[Any]) -> list[Any]:
             )
     return members
 
-
+# %% ../nbs/26_baselines.ipynb #75f0647c
 def _by_token(
     trust: Trust, answers: dict[int, Answer], members: list[Any], slices: list[slice], vocab_size: int | None
 ) -> pd.DataFrame:
@@ -215,7 +215,7 @@ def compare(
         .reindex(columns=columns)
     )
 
-
+# %% ../nbs/26_baselines.ipynb #d74be831
 def compare_tokens(
     trust: Trust, scores: TrustScores, *, ensemble: Sequence[Any] = (), vocab_size: int | None = None
 ) -> pd.DataFrame:

@@ -64,7 +64,7 @@ def _start_private() -> None:
                 logging_level=logging.ERROR,
             )
 
-
+# %% ../nbs/73_cluster.ipynb #63cec628
 def _join(address: str) -> None:
     import ray
 

@@ -102,7 +102,7 @@ def collapsed(student_probs: Tensor, teacher_probs: Tensor) -> bool:
     student, teacher = (probs.std(0, correction=0).max() for probs in (student_probs, teacher_probs))
     return bool(student < teacher / 50)
 
-
+# %% ../nbs/44_distillation.ipynb #4c75fae3
 def teach(
     student: Student, lesson: Distillation, pooled: Tensor | None, schedule: Schedule, checkpoint: Any
 ) -> None:

@@ -55,7 +55,7 @@ def deal_examples(labels: NDArray[np.int64], prompts: int, shots: int, seed: int
     hands = np.resize(deck, (prompts, shots))  # a short deck is dealt again
     return [rng.permutation(hand).tolist() for hand in hands]
 
-
+# %% ../nbs/11_ensemble.ipynb #3329e9b5
 def solved_examples(
     task: Task, texts: list[str], y: NDArray[np.int64], shots: int, seed: int
 ) -> list[tuple[Example, ...]]:

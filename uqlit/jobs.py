@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     def take(self, numbers: Any) -> Rows:
         return Rows([self.texts[i] for i in numbers], [self.labels[i] for i in numbers])
 
-
+# %% ../nbs/80a_jobs.ipynb #5018302f
 def parse_names(spec: str | None) -> dict[str, str]:
     "The name of each code in `--label-names`."
     pairs = [pair.partition("=")[::2] for pair in re.split(r",(?=[^,=]*=)", spec)] if spec else []
@@ -48,7 +48,7 @@ def is_number(label: str) -> bool:
     "Is `label` a code that a model could not read?"
     return bool(re.fullmatch(r"\s*[+-]?[\d.,]+\s*", label))
 
-
+# %% ../nbs/80a_jobs.ipynb #cda63d00
 @dataclass(frozen=True)
 class FileLayout:
     "Where to find texts and labels in a file."

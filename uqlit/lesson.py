@@ -81,7 +81,7 @@ def read_in_order(body: Body, queries: Sequence[Query], title: str = "Checking")
 
     return Readout(*(torch.from_numpy(np.stack(part)) for part in zip(*shared_out(read, queries))))
 
-
+# %% ../nbs/43a_lesson.ipynb #a36f3014
 class Distillation(Lesson):
     "A student, and what it is to say."
 

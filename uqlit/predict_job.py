@@ -34,7 +34,7 @@ def texts_in(source: Source, size: int = 2048) -> Iterator[list[str]]:
             get_column(chunk, source.column, source.path), f"texts in {source.path}", chunk.index[0]
         )
 
-
+# %% ../nbs/80a_predict_job.ipynb #38834dd8
 def predictor(folder: Path, options: dict[str, Any]) -> Callable[[list[str]], pd.DataFrame]:
     "Load a student, and return what gives its columns for some texts."
     student = uqlit.load(folder, **options).merge()

@@ -44,7 +44,7 @@ class Threshold:
         )
         return f"{rule}: {promise}. That accepts {self.accepted} of {self.rows} held-out rows, with {self.errors} errors."
 
-
+# %% ../nbs/01a_rules.ipynb #86960c1f
 @dataclass(frozen=True)
 class SetRule:
     "Keep every label whose probability is at least `least`."

@@ -43,7 +43,7 @@ def _record(answer: ScoredAnswer, settings: Mapping[str, Any], threshold: Thresh
         ours["accept"], ours["uqlit"]["threshold"] = bool(threshold.accepts(answer.trust)), asdict(threshold)
     return ours
 
-
+# %% ../nbs/24_scores.ipynb #a52d7dc3
 def to_line(
     answer: ScoredAnswer,
     settings: Mapping[str, Any],
@@ -59,7 +59,7 @@ def to_line(
         record[name] = value
     return to_json(record | ours) + "\n"
 
-
+# %% ../nbs/24_scores.ipynb #8b60ef71
 def from_record(record: dict[str, Any]) -> ScoredAnswer:
     "The answer on one line of a scores file."
     tokens = []

@@ -49,7 +49,7 @@ def _draft_of(target: Path) -> Iterator[Path]:
                     ) from error
             raise
 
-
+# %% ../nbs/02b_storage.ipynb #cfe6d858
 @contextmanager
 def new_file(path: PathLike) -> Iterator[Path]:
     "Yield a path to write to. It becomes `path` only if the block succeeds."
@@ -139,7 +139,7 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     "Write `content` as indented JSON."
     path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
 
-
+# %% ../nbs/02b_storage.ipynb #9e6afca3
 def student_folder(name: PathLike) -> Path:
     "The folder of a student. `OWNER/NAME`, with an optional `@REVISION`, is a hub id unless there is a folder `OWNER`."
     repo, _, revision = Path(name).as_posix().partition("@")
@@ -154,7 +154,7 @@ def student_folder(name: PathLike) -> Path:
             f"No student in {name}: it is no folder, and the hub says: {str(error).strip().splitlines()[0]}"
         ) from error
 
-
+# %% ../nbs/02b_storage.ipynb #f28ec763
 def check_kind(folder: PathLike, trust: bool) -> dict[str, Any]:
     "The manifest in `folder`, which must be that of a TRUST student or, if not `trust`, of a classifier."
     manifest = read_manifest(folder)

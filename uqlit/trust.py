@@ -76,7 +76,7 @@ def pairs_to_judge(answer: Answer, rolled: Continuations, pairs: list[tuple[int,
         fixed = answer.text[: answer.cuts[t].char]
         yield from (Pair(answer.chat[-1]["content"], fixed + said[i], fixed + said[j]) for i, j in pairs)
 
-
+# %% ../nbs/25_trust.ipynb #e715b199
 def scored(
     prompt: Any, answer: Answer, rolled: Continuations, judged: Iterator[float], pairs: list[tuple[int, int]]
 ) -> ScoredAnswer:
@@ -91,7 +91,7 @@ def scored(
         status = "failed" if scores else "too_short"
     return ScoredAnswer(prompt, answer.text, status, tokens, rolled.exact, answer.finished, answer)
 
-
+# %% ../nbs/25_trust.ipynb #44a7b3b8
 def score_rows(
     trust: Trust,
     prompts: list[Any],

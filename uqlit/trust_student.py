@@ -83,7 +83,7 @@ def places_in(encoding: Any, reading: Reading) -> list[int]:
     places = [own[n] if n < len(own) else own[-1] if whole else -1 for n in found]
     return places + [-1] * (POSITIONS - len(places))
 
-
+# %% ../nbs/45_trust_student.ipynb #9879d7b3
 class Predictor(nn.Module):
     "An encoder with a TRUST head."
 

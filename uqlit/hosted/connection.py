@@ -44,7 +44,7 @@ def row_status(complaint: str) -> str | None:
         return "too_long"
     return None
 
-
+# %% ../../nbs/08d_connection.ipynb #876aa279
 def explain(rejected: Rejected, model: str, address: str) -> str:
     "The cause and the remedy, for a rejection that stops the run."
     code, said = rejected.code, f'"{rejected.complaint[:300]}"'

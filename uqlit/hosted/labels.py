@@ -161,7 +161,7 @@ def listed(lists: Lists, first: Options) -> tuple[Floats, str]:
     probs, status = label_probs(loose)
     return probs, "no_label" if probs.sum() < 1e-4 else status
 
-
+# %% ../../nbs/08g_hosted_labels.ipynb #9ce4853f
 def ask_labels(
     ask: Callable[[Call], Reply], dialect: Dialect, prompt: Prompt, labels: Sequence[str], samples: int
 ) -> tuple[Floats, str]:

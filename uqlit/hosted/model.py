@@ -90,7 +90,7 @@ def roll_out(
         exact = (dialect.continues or not any(own)) and not dialect.truncates
         yield Continuations(texts if status == "ok" else {}, exact, status)
 
-
+# %% ../../nbs/08i_hosted_model.ipynb #1dc65d16
 def warn_of_truncation(dialect: Dialect) -> None:
     "Say so if samples may come from the likeliest tokens alone."
     if dialect.truncates:

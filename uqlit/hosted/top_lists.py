@@ -48,7 +48,7 @@ class Share(NamedTuple):
     mass: float
     seen: bool  # read from a list, as against estimated
 
-
+# %% ../../nbs/08f_top_lists.ipynb #e59b4877
 # Given the reply so far and the probability at stake (0: not worth a request), the next list, if it can be had.
 Look = Callable[[bytes, float], Options | None]
 

@@ -63,7 +63,7 @@ def row_seeds(chats: Sequence[Chat], seed: int, seen: Counter[int] | None = None
         seen[hash(key)] += 1
     return seeds
 
-
+# %% ../../nbs/06c_answers.ipynb #1ad1fde5
 def as_rows(prompts: Any, responses: Any) -> tuple[list[Any], list[str | None]]:
     "Prompts and responses as two lists of one length. A lone string or chat is one row."
     listed = [prompts] if isinstance(prompts, str) else as_list(prompts, "prompts")
@@ -109,7 +109,7 @@ def cut_generated(tokenizer: Any, ids: Sequence[int]) -> tuple[str, list[Cut]]:
             cuts.append(Cut(len(start), n))
     return text, cuts
 
-
+# %% ../../nbs/06c_answers.ipynb #cb55a927
 def cut_supplied(tokenizer: Any, text: str) -> tuple[tuple[int, ...], list[Cut]]:
     "The tokens of a text that the user gave, and where each of its pieces starts."
     encoded = tokenizer(
@@ -167,7 +167,7 @@ class Continuations(NamedTuple):
     exact: bool  # true continuations, and not known to come from a truncated distribution
     status: str = "ok"
 
-
+# %% ../../nbs/06c_answers.ipynb #9af8f7bf
 @runtime_checkable
 class Writer(Protocol):
     "A language model that can answer, and go on from the middle of an answer."

@@ -120,7 +120,7 @@ def _along_the_answer(
         at = [(r, child) for r, _, child in moves if child in row]
     return left
 
-
+# %% ../../nbs/07c_rollouts.ipynb #7d138269
 def grow(
     net: Any, tree: TokenTree, starts: list[tuple[Rollout, int]], pick: Pick, room: int
 ) -> list[Rollout]:
@@ -195,7 +195,7 @@ def roll_in_batch(net: Any, rollouts: Sequence[Rollout], pick: Pick, stop: int) 
             **options,
         )
 
-
+# %% ../../nbs/07c_rollouts.ipynb #e45dec52
 def roll_out(
     net: Any,
     rollouts: Sequence[Rollout],
