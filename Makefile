@@ -56,6 +56,7 @@ lowest:
 docs: .venv/.dev nbs/katex
 	bash .ci/get-quarto
 	"$(BIN)/nbdev-docs"
+	"$(BIN)/python" .ci/drop_widget_scripts.py
 	"$(BIN)/python" .ci/check_site.py
 
 readme: .venv/.dev

@@ -1,4 +1,4 @@
-"""Fail if a notebook has no page or a link within the site is broken. Quarto exits 0 in both cases."""
+"""Fail on a notebook without a page, a broken link within the site, or a page that needs the web. Quarto exits 0 on all three."""
 
 import re
 import sys
@@ -18,8 +18,10 @@ def faults() -> list[str]:
         if not page.exists():
             found.append(f"{notebook} has no page")
             continue
-        for link in re.findall(r'<(?:a|img|link|script)\b[^>]*? (?:href|src)="([^"]+)"', page.read_text()):
+        for tag, link in re.findall(r'<(a|img|link|script)\b[^>]*? (?:href|src)="([^"]+)"', page.read_text()):
             url = urlsplit(link)
+            if url.netloc and tag != "a":
+                found.append(f"{page} loads {link}, so it does not work offline")
             if url.scheme:
                 continue
             target = SITE / unquote(url.path).lstrip("/") if url.path else page

@@ -69,7 +69,7 @@ def _yahoo(split: str) -> pd.DataFrame:
     rows = _hub("community-datasets/yahoo_answers_topics", split)
     return _labelled(rows["question_title"] + " " + rows["question_content"], rows["topic"], YAHOO_TOPICS)
 
-
+# %% ../nbs/03c_benchmarks.ipynb #8dc721d5
 def _youtube(split: str) -> pd.DataFrame:
     url = "https://archive.ics.uci.edu/static/public/380/youtube+spam+collection.zip"
     with zipfile.ZipFile(_download(url)) as archive:
@@ -84,7 +84,7 @@ def _sciq(split: str) -> pd.DataFrame:
     rows = _hub("allenai/sciq", split)
     return pd.DataFrame({"prompt": rows["question"], "answer": rows["correct_answer"]})
 
-
+# %% ../nbs/03c_benchmarks.ipynb #14d04905
 def _last_boxed(solution: str) -> str:
     "What the last `\\boxed{...}` in `solution` holds."
     _, found, rest = solution.rpartition("\\boxed{")
