@@ -517,6 +517,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                             'uqlit.lora.block_of': ('lora.html#block_of', 'uqlit/lora.py'),
                             'uqlit.lora.lora_targets': ('lora.html#lora_targets', 'uqlit/lora.py'),
                             'uqlit.lora.merge': ('lora.html#merge', 'uqlit/lora.py'),
+                            'uqlit.lora.stop_dropout': ('lora.html#stop_dropout', 'uqlit/lora.py'),
                             'uqlit.lora.twin': ('lora.html#twin', 'uqlit/lora.py')},
             'uqlit.lora_body': { 'uqlit.lora_body.Body': ('lora_body.html#body', 'uqlit/lora_body.py'),
                                  'uqlit.lora_body.Body.merge': ('lora_body.html#body.merge', 'uqlit/lora_body.py'),

@@ -18,7 +18,7 @@ from .messages import InputError
 from .models.local import LocalModel
 
 # %% auto #0
-__all__ = ['twin', 'block_of', 'lora_targets', 'adapted', 'merge']
+__all__ = ['twin', 'block_of', 'lora_targets', 'stop_dropout', 'adapted', 'merge']
 
 # %% ../nbs/42_lora.ipynb #b06d8ad8
 def twin(model: LocalModel) -> LocalModel:
@@ -51,6 +51,16 @@ def lora_targets(net: Any, upper_half: bool = False) -> list[str]:
         if name in attention or not attention or modules[name] is net.get_output_embeddings()
     ]
 
+# %% ../nbs/42_lora.ipynb #ee409b6b
+def stop_dropout(net: nn.Module) -> None:
+    "Set every dropout rate to zero, whether it is kept in a layer or as a number."
+    for module in net.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = 0.0
+        for name, value in vars(module).items():
+            if "drop" in name and isinstance(value, float):
+                setattr(module, name, 0.0)
+
 # %% ../nbs/42_lora.ipynb #d8ff6861
 def adapted(
     model: LocalModel, config: LoraConfig | None = None, upper_half: bool = False
@@ -61,6 +71,7 @@ def adapted(
             f"A student needs a model's weights, and {model.name!r} has none here. Name a local backbone."
         )
     student = twin(model)
+    stop_dropout(student.net)
     config = config or LoraConfig(
         r=16, lora_alpha=32, lora_dropout=0.05, target_modules=lora_targets(student.net, upper_half)
     )
