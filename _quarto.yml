@@ -44,7 +44,7 @@ website:
           94d_fixed_evidence.ipynb, 94e_inference_time.ipynb, 95a_mixing.ipynb, 95b_difficulty.ipynb, 95c_temperatures.ipynb]
       - section: How they are reproduced
         contents: [93a_pieces.ipynb, 93b_verdicts.ipynb, 93c_classifiers.ipynb, 93d_fine_tuning.ipynb, 93e_preferences.ipynb,
-          93f_windows.ipynb, 93g_problems.ipynb]
+          93f_windows.ipynb, 93g_problems.ipynb, 93h_figures.ipynb]
       - section: Measurements
         contents: [90_results.ipynb, 90a_amazon_results.ipynb, 91_trust_results.ipynb, 92_predictor_results.ipynb,
           70_timing.ipynb, 72_hosted_results.ipynb]

@@ -740,6 +740,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                           'uqlit.papers.classifiers.per_row': ('classifiers.html#per_row', 'uqlit/papers/classifiers.py'),
                                           'uqlit.papers.classifiers.scores_by': ( 'classifiers.html#scores_by',
                                                                                   'uqlit/papers/classifiers.py')},
+            'uqlit.papers.figures': { 'uqlit.papers.figures.along': ('figures.html#along', 'uqlit/papers/figures.py'),
+                                      'uqlit.papers.figures.beside_printed': ('figures.html#beside_printed', 'uqlit/papers/figures.py')},
             'uqlit.papers.fine_tuning': { 'uqlit.papers.fine_tuning.Answers': ('fine_tuning.html#answers', 'uqlit/papers/fine_tuning.py'),
                                           'uqlit.papers.fine_tuning.Answers.__init__': ( 'fine_tuning.html#answers.__init__',
                                                                                          'uqlit/papers/fine_tuning.py'),
