@@ -36,6 +36,13 @@ def fitted(model, sample, **options):
     return uqlit.distill(ByLength(), sample.text, by_length(sample.text), backbone=model, **options)
 
 
+def test_the_default_heads_learn_the_same_mean(model_folder, sample):
+    dirichlet, softmax = (fitted(model_folder, sample, head=head) for head in ("dirichlet", "softmax"))
+    np.testing.assert_allclose(
+        dirichlet.predict(sample.text).probs, softmax.predict(sample.text).probs, atol=1e-3
+    )
+
+
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def test_every_head_learns_and_survives_a_save(variant, model_folder, sample, tmp_path):
     model, labels = uqlit.load_model(model_folder), by_length(sample.text)

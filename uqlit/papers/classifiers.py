@@ -19,7 +19,7 @@ from .pieces import CACHE
 from .verdicts import DRAWS, mean_of, over_seeds
 
 # %% auto #0
-__all__ = ['SETTINGS', 'SCORES', 'Setting', 'Study', 'per_row', 'scores_by']
+__all__ = ['STUDENTS', 'SETTINGS', 'SCORES', 'Setting', 'Study', 'per_row', 'scores_by']
 
 # %% ../../nbs/93c_classifiers.ipynb #6db39aed
 class Setting(NamedTuple):
@@ -29,6 +29,7 @@ class Setting(NamedTuple):
     data: tuple[str, ...]
     train: int  # rows, at most
     test: int
+    words: int | None  # of a text, at most
     labelled: int  # for the teacher's weights and the default recipe; as many again are for validation
     shots: int
     seeds: int  # of Table 1
@@ -38,15 +39,23 @@ class Setting(NamedTuple):
     alpha0s: tuple[int, ...]
 
 
+STUDENTS = [
+    {"recipe": "paper", "model": "dirichlet"},
+    {"recipe": "paper", "model": "softmax"},
+    {"recipe": "default", "model": "dirichlet"},
+]
 _FOUR = ("sst2", "youtube", "amazon", "yahoo")
 SETTINGS = {
-    "smoke": Setting("google/flan-t5-small", ("youtube", "amazon"), 12, 12, 10, 0, 1, 1, 1, 2e-4, (3, 30)),
-    "cpu": Setting("google/flan-t5-small", _FOUR, 500, 500, 100, 0, 3, 1, 4, 2e-4, (2, 5, 10, 30, 100)),
+    "smoke": Setting(
+        "google/flan-t5-small", ("youtube", "amazon"), 12, 12, 50, 10, 0, 1, 1, 1, 5e-4, (3, 30)
+    ),
+    "cpu": Setting("google/flan-t5-small", _FOUR, 500, 500, 50, 100, 0, 3, 1, 2, 5e-4, (2, 5, 10, 30, 100)),
     "paper": Setting(
         "mistralai/Mistral-7B-Instruct-v0.3",
         _FOUR,
         10_000,
         5_000,
+        None,
         100,
         5,
         3,
@@ -76,6 +85,8 @@ class Study:
             if self.scale == "smoke"
             else uqlit.load_benchmark(data, file)
         )
+        if s.words:
+            rows = rows.assign(text=[" ".join(text.split()[: s.words]) for text in rows.text])
         return {
             "test": rows[: s.test],
             "train": rows[: -s.labelled][: s.train],

@@ -34,9 +34,10 @@ def chosen_scale(stored: str = "cpu") -> str:
     return scale
 
 
-def grid(**choices: Iterable[Any]) -> list[dict[str, Any]]:
-    "Every combination of `choices`."
-    return [dict(zip(choices, values)) for values in product(*choices.values())]
+def grid(starts: Sequence[dict[str, Any]] = ({},), /, **choices: Iterable[Any]) -> list[dict[str, Any]]:
+    "Every combination of `choices`, added to each of `starts`."
+    combinations = [dict(zip(choices, values)) for values in product(*choices.values())]
+    return [start | own for start in starts for own in combinations]
 
 # %% ../../nbs/93a_pieces.ipynb #22027aa9
 class Experiment:
