@@ -23,6 +23,7 @@ from ..benchmarks import load_benchmark, load_sample
 from ..encoder_body import EncoderBody
 from ..messages import InputError
 from ..models.loading import DEFAULT_MODEL, load_encoder, load_local, pick_device, pick_dtype
+from ..models.local import any_shape_attention
 from ..timing import Contest, hardware, hold
 from ..training import seeded
 
@@ -100,7 +101,7 @@ def hold_all(
         )
     found: dict[str, Any] = {"format": 1, "texts": stage.source, "models": {}, "seconds": {}, "gaps": {}}
     for work in (work for work in WORKS if work in works):
-        with seeded(0), stage.contest(work, polygraph) as (model, contest):
+        with seeded(0), any_shape_attention(), stage.contest(work, polygraph) as (model, contest):
             seconds, gaps = hold(contest, rounds)
         found["hardware"], found["models"][work] = (
             hardware(model),
