@@ -27,9 +27,9 @@ __all__ = ['CACHE', 'chosen_scale', 'grid', 'Experiment']
 CACHE = "../runs/cache"  # from the folder of the notebooks
 
 
-def chosen_scale(stored: str = "cpu") -> str:
+def chosen_scale() -> str:
     "`smoke`, `cpu` or `paper`."
-    scale = os.environ.get("UQLIT_SCALE") or stored
+    scale = os.environ.get("UQLIT_SCALE") or "cpu"
     check_choice("scale", scale, ("smoke", "cpu", "paper"))
     return scale
 
