@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
+# pip compiles nothing here, so Python must keep what it compiles: otherwise every new process starts three times slower.
+unexport PYTHONDONTWRITEBYTECODE
 QUIET := TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=error TRANSFORMERS_VERBOSITY=error
 NB ?= *
 SCALE ?= cpu
