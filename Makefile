@@ -8,13 +8,18 @@ QUIET := TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=error TR
 NB ?= *
 SCALE ?= cpu
 
-.PHONY: demo test lint sync export outputs results papers docs readme package lowest
+.PHONY: demo test test-notebooks test-files lint sync export outputs results papers docs readme package lowest
 
 demo: .venv/.installed
 	"$(BIN)/uqlit" demo
 
 test: .venv/.dev
-	$(QUIET) "$(BIN)/nbdev_test" --n-workers 0
+	$(MAKE) -j2 test-notebooks test-files
+
+test-notebooks: .venv/.dev
+	$(QUIET) OMP_NUM_THREADS=1 "$(BIN)/nbdev_test" --n-workers 0
+
+test-files: .venv/.dev
 	$(QUIET) OMP_NUM_THREADS=1 "$(BIN)/pytest" -q -n 2 --dist loadfile
 
 # Only the checks on the generated package can see an exported function that leans on a demo cell.
