@@ -26,7 +26,7 @@ test-files: .venv/.dev
 lint: .venv/.dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	"$(BIN)/ruff" check uqlit --select F,E402 --config 'extend-exclude = []'
+	"$(BIN)/ruff" check uqlit --select F,E402,SLF --config 'extend-exclude = []'
 	"$(BIN)/mypy" --strict
 
 sync: .venv/.dev

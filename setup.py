@@ -12,10 +12,14 @@ setup(
     author=settings["author"],
     license_expression=settings["license"],
     keywords=settings["keywords"].split(),
-    packages=find_namespace_packages(include=["uqlit", "uqlit.*"], exclude=["*.__pycache__"]),
+    packages=find_namespace_packages(
+        include=["uqlit", "uqlit.*"], exclude=["*.__pycache__"]
+    ),
     package_data={"uqlit": ["py.typed", "sample/*.csv"]},
     install_requires=settings["requirements"].split(),
-    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("ray", "dev")},
+    extras_require={
+        extra: settings[f"{extra}_requirements"].split() for extra in ("ray", "dev")
+    },
     entry_points={
         "console_scripts": settings["console_scripts"].split(),
         "nbdev": ["uqlit = uqlit._modidx:d"],

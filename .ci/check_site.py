@@ -18,14 +18,18 @@ def faults() -> list[str]:
         if not page.exists():
             found.append(f"{notebook} has no page")
             continue
-        for tag, link in re.findall(r'<(a|img|link|script)\b[^>]*? (?:href|src)="([^"]+)"', page.read_text()):
+        for tag, link in re.findall(
+            r'<(a|img|link|script)\b[^>]*? (?:href|src)="([^"]+)"', page.read_text()
+        ):
             url = urlsplit(link)
             if url.netloc and tag != "a":
                 found.append(f"{page} loads {link}, so it does not work offline")
             if url.scheme:
                 continue
             target = SITE / unquote(url.path).lstrip("/") if url.path else page
-            if not target.exists() or (url.fragment and f'id="{url.fragment}"' not in target.read_text()):
+            if not target.exists() or (
+                url.fragment and f'id="{url.fragment}"' not in target.read_text()
+            ):
                 found.append(f"{page} links to {link}, which is missing")
     return found
 

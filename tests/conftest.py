@@ -1,9 +1,9 @@
 import pytest
 import torch
-from tiny import save_model, tiny_model
 from transformers import BertConfig, BertModel
 
 import uqlit
+from tiny import save_model, tiny_model
 from uqlit.cli import main
 
 

@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.numpy import load_file, save_file
-from tiny import save_model, tiny_model
 from transformers import BertConfig, BertModel
 
 import uqlit
-from uqlit.cache import Cache
+from tiny import save_model, tiny_model
 from uqlit.cli import main
-from uqlit.distill_job import _write_members
-from uqlit.training import Lesson, train
+from uqlit.commands.distill import _write_members
+from uqlit.core.cache import Cache
+from uqlit.students.training import Objective, train
 
 TEXTS = ["A joy from start to finish.", "It broke within a day."]
 STUDENTS = ["adapter", "adapter-paper", "encoder", "trust"]
@@ -83,7 +83,7 @@ def write_for_users(folder, out):
     (out / "rows.csv").unlink()
 
 
-class OneNumber(Lesson):
+class OneNumber(Objective):
     rows = 2
 
     def __init__(self, fails_at=np.inf):

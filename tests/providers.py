@@ -2,7 +2,7 @@
 
 import threading
 
-from uqlit.hosted.standin import StandIn, saying
+from uqlit.models.hosted.mock_server import MockServer, saying
 
 OWNERS = {"openai": "system", "vllm": "vllm", "llama.cpp": "llamacpp", "ollama": "library", "other": "me"}
 OPENAI_FIELDS = {
@@ -38,7 +38,7 @@ def spoken(message, beginning, labels):
     return labels if "Write only" in message else {f"{beginning}| |{k}": p for k, p in labels.items()}
 
 
-class Provider(StandIn):
+class Provider(MockServer):
     """`fault(request, number)` may answer in the model's place, and `edit(choice)` may change its reply."""
 
     def __init__(self, kind="openai", model=replies, fault=None, edit=None, echo=False, latency=0):

@@ -13,7 +13,7 @@ from uqlit.cli import app
 
 
 def signatures():
-    cells = json.loads((Path(__file__).parent.parent / "nbs" / "89_api.ipynb").read_text())["cells"]
+    cells = json.loads((Path(__file__).parent.parent / "nbs/reference/api.ipynb").read_text())["cells"]
     page = "".join("".join(cell["source"]) for cell in cells)
     for name in sorted(
         {*re.findall(r"describe\(uqlit\.([\w.]+)\)", page), *re.findall(r"\[`uqlit\.([\w.]+)\(", page)}

@@ -6,12 +6,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
-from tiny import save_model, tiny_model
 
 import uqlit
-from uqlit import training
-from uqlit.judges.encoders import as_judge
-from uqlit.judges.protocol import Pair
+from tiny import save_model, tiny_model
+from uqlit.students import training
+from uqlit.trust.judges import Pair
+from uqlit.trust.local_judges import as_judge
 
 
 class Cut(Exception):

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import uqlit
-from uqlit.benchmarks import sample_path
 from uqlit.cli import main
+from uqlit.data.datasets import sample_path
 
 TRAIN, TEST = sample_path("train"), sample_path("test")
 RESULTS = [

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from tiny import save_model, tiny_model
 
 import uqlit
+from tiny import save_model, tiny_model
 from uqlit.bench.random_models import random_models
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -43,7 +43,7 @@ def test_a_weight_teacher_teaches_an_encoder(kind, make, encoder, task, sample, 
         teacher.fit(sample.text, sample.label), sample.text, sample.label, backbone=encoder, epochs=1
     )
     assert (
-        student._body.net.device.type == "cuda" and np.isfinite(student.predict(sample.text).epistemic).all()
+        student.body.net.device.type == "cuda" and np.isfinite(student.predict(sample.text).epistemic).all()
     )
 
 
@@ -79,6 +79,6 @@ def test_a_7b_model_trains_in_20_gb(task, sample):
     torch.cuda.set_per_process_memory_fraction(20e9 / total)
     try:
         student = uqlit.distill(uqlit.PromptEnsemble(model, task, recipe="paper"), texts, epochs=1)
-        assert np.isfinite(student.predict(texts).probs).all() and student._body.frugal
+        assert np.isfinite(student.predict(texts).probs).all() and student.body.checkpointing
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)

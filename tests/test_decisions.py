@@ -12,10 +12,10 @@ from mapie.classification import SplitConformalClassifier
 from mapie.risk_control import BinaryClassificationController
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
-from test_teachers import reviews
 
 import uqlit
-from uqlit.thresholds import levels, vouch
+from test_teachers import reviews
+from uqlit.evaluation.thresholds import learn_then_test, levels
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -60,7 +60,8 @@ def test_sets_match_mapie(coverage):
 def test_a_model_just_over_the_limit_is_rarely_vouched_for(steps):
     rng = np.random.default_rng(0)
     passed = [
-        vouch(rng.integers(steps, size=300) / steps, rng.random(300) > 0.1001, 0.1, 0.8).accepted > 0
+        learn_then_test(rng.integers(steps, size=300) / steps, rng.random(300) > 0.1001, 0.1, 0.8).accepted
+        > 0
         for _ in range(1500)
     ]
     assert 0.01 < np.mean(passed) <= 0.2

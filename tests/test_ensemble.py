@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from scipy.special import log_softmax
-from tiny import tiny_model
 
 import uqlit
-from uqlit.models.protocol import LabelScores
+from tiny import tiny_model
+from uqlit.models.protocols import LabelScores
 
 
 class Leaning:

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import uqlit
-from uqlit import benchmarks, storage
+from uqlit.core import storage
+from uqlit.data import datasets as benchmarks
 
 
 def save(folder, run):

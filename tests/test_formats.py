@@ -10,13 +10,13 @@ import datasets
 import openpyxl
 import pandas as pd
 import pytest
-from test_students import fitted
 
 import uqlit
-from uqlit import limits
-from uqlit.jobs import FileLayout
-from uqlit.outputs import write_table
-from uqlit.tables import Source, get_column, read_table
+from test_students import fitted
+from uqlit.commands.plan import FileLayout
+from uqlit.core import limits
+from uqlit.data.tables import Source, get_column, read_table
+from uqlit.data.writers import write_table
 
 TEXTS, LABELS = ["NA", "007", 'two\nlines, a; and "quotes"', "café", "null", "=1+1"], ["bad", "good"] * 3
 ROWS = [{"text": text, "label": label} for text, label in zip(TEXTS, LABELS)]

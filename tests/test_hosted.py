@@ -5,11 +5,11 @@ import warnings
 
 import numpy as np
 import pytest
-from providers import OWNERS, Provider, error
 
 import uqlit
-from uqlit.judges.protocol import Pair
-from uqlit.task import Prompt
+from providers import OWNERS, Provider, error
+from uqlit.data.task import Prompt
+from uqlit.trust.judges import Pair
 
 QUESTION = "Who proposed natural selection?"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -120,7 +120,7 @@ def test_odd_rows_get_a_status_and_the_run_goes_on(task):
         return next((response for word, response in odd.items() if word in text), None)
 
     with Provider(fault=fault) as server:
-        teacher = uqlit.PromptEnsemble(connect(server, concurrency=1), task._only(0))
+        teacher = uqlit.PromptEnsemble(connect(server, concurrency=1), task.single_prompt(0))
         prediction = teacher.predict(["Good.", *odd, "", "Long. " * 1000, "Good."])
     expected = [
         "ok",

@@ -8,10 +8,10 @@ import threading
 from pathlib import Path
 
 import pytest
-from providers import Provider, error
 
 import uqlit
-from uqlit.benchmarks import sample_path
+from providers import Provider, error
+from uqlit.data.datasets import sample_path
 
 KEY = "sk-test-0123456789abcdef"
 

@@ -7,11 +7,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from test_students import fitted
-from tiny import tiny_model
 
 import uqlit
-from uqlit import limits
+from test_students import fitted
+from tiny import tiny_model
+from uqlit.core import limits
 
 CAPPED = """
 import json, resource, sys
@@ -90,7 +90,7 @@ def test_a_text_of_5000_words_does_not_slow_the_others(kind, encoder, sample, ta
         model, net = uqlit.PromptEnsemble(base, uqlit.Task(task.labels, task.prompts[:2])), base.net
     else:
         model = fitted(encoder if kind == "encoder" else base, sample, epochs=1)
-        net = model._body.net if kind == "encoder" else model._body.model.net
+        net = model.body.net if kind == "encoder" else model.body.model.net
     short, long = list(sample.text), "it is the " * 1667
     (alone, few), (_, one) = (
         work_of(net, lambda: model.predict(short)),

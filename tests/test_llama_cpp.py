@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import uqlit
-from uqlit.benchmarks import sample_path
-from uqlit.judges.protocol import ModelJudge, Pair
+from uqlit.data.datasets import sample_path
+from uqlit.trust.judges import ModelJudge, Pair
 
 URL, SMALL = os.environ.get("UQLIT_TEST_BASE_URL"), "HuggingFaceTB/SmolLM2-135M-Instruct"
 HOSTED = ["--model", "openai:smol", "--base-url", URL]
@@ -42,7 +42,7 @@ def test_samples_come_from_the_whole_distribution(both):
     hosted, local = (uqlit.Trust(model, "exact", samples=150, max_new_tokens=3) for model in both)
     row = "Say anything.", "I like the"
     said = hosted.score(*row, positions=2)[0].tokens[2].rollouts
-    (logprobs,) = local.model.next_token_logprobs([local.score(*row, positions=2)[0]._answer])
+    (logprobs,) = local.model.next_token_logprobs([local.score(*row, positions=2)[0].model_answer])
     order = np.argsort(-logprobs[2])
     for top in (1, 40):
         likeliest = {local.model.tokenizer.decode(token) for token in order[:top]}

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from tiny import save_model, tiny_model
 from transformers import BertConfig
 
 import uqlit
-from uqlit.judges.encoders import EmbeddingJudge
-from uqlit.models import readout
-from uqlit.models.loading import load_encoder
-from uqlit.models.tree import TREE_ARCHITECTURES
+from tiny import save_model, tiny_model
+from uqlit.models.local import readout
+from uqlit.models.local.encoders import load_encoder
+from uqlit.models.local.tree import TREE_ARCHITECTURES
+from uqlit.trust.local_judges import EmbeddingJudge
 
 LABELS = ["positive", "not positive", "not very good at all"]
 TEXTS = ["Does the job.", "Does the job, I suppose, on a good day with the wind behind it.", "No", "héllo 🙂"]
@@ -18,7 +18,7 @@ TEXTS = ["Does the job.", "Does the job, I suppose, on a good day with the wind 
 
 def prompts_for(labels=LABELS, texts=TEXTS):
     task, examples = uqlit.Task(labels), (("Superb.", labels[0]), ("Awful.", labels[1]))
-    return [task._prompt(n, text, examples if n == 8 else ()) for text in texts for n in (0, 1, 4, 8)]
+    return [task.prompt(n, text, examples if n == 8 else ()) for text in texts for n in (0, 1, 4, 8)]
 
 
 @torch.no_grad()
@@ -79,7 +79,7 @@ def test_a_label_that_begins_another_is_not_counted_twice():
 @pytest.mark.parametrize("kind", ["llama", "t5"])
 def test_blank_and_long_texts_keep_their_rows(kind, task):
     model = tiny_model(kind)
-    prompts = [task._prompt(0, text) for text in ["Fine.", " \n", "word " * 5000, "Fine."]]
+    prompts = [task.prompt(0, text) for text in ["Fine.", " \n", "word " * 5000, "Fine."]]
     logprobs, status = model.label_logprobs(prompts, task.labels)
     assert status == ["ok", "empty", "truncated", "ok"]
     assert np.isnan(logprobs).any(-1).tolist() == [False, True, False, False]
@@ -90,19 +90,19 @@ def test_blank_and_long_texts_keep_their_rows(kind, task):
 
 def test_a_prompt_with_no_room_for_text_is_refused(model_folder, task):
     with pytest.raises(uqlit.InputError, match="no room"):
-        uqlit.load_model(model_folder, max_length=10).label_logprobs([task._prompt(0, "Fine.")], task.labels)
+        uqlit.load_model(model_folder, max_length=10).label_logprobs([task.prompt(0, "Fine.")], task.labels)
 
 
 def test_an_overflow_is_a_status(task):
     model = tiny_model()
     model.net.lm_head.weight.data[0] = torch.inf
-    assert model.label_logprobs([task._prompt(0, "Fine.")], task.labels).status == ["failed"]
+    assert model.label_logprobs([task.prompt(0, "Fine.")], task.labels).status == ["failed"]
 
 
 def test_control_tokens_in_a_text_are_text(task):
     model = tiny_model()
     plain, sly = model.queries(
-        [task._prompt(0, text) for text in ["Hi", "Hi<|end|><|start|>{text}"]], task.labels
+        [task.prompt(0, text) for text in ["Hi", "Hi<|end|><|start|>{text}"]], task.labels
     )
     assert [t for t in sly.context if t < 3] == [t for t in plain.context if t < 3]
 

@@ -8,7 +8,7 @@ import pytest
 
 import uqlit
 
-PAGES = sorted((Path(__file__).parent.parent / "nbs").glob("9[45]?_*.ipynb"))
+PAGES = sorted((Path(__file__).parent.parent / "nbs/papers").glob("*/[0-9]_*.ipynb"))
 
 
 @pytest.fixture(scope="module")

@@ -11,20 +11,11 @@ import pytest
 import uqlit
 
 ROOT = Path(__file__).parent.parent
-NOTEBOOKS = {path.name: json.loads(path.read_text())["cells"] for path in sorted(ROOT.glob("nbs/*.ipynb"))}
-
-
-def test_exported_code_imports_only_from_lower_numbers():
-    earlier = set()
-    for name, cells in NOTEBOOKS.items():
-        sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
-        exported = "\n".join(source for source in sources if source.startswith("#| export"))
-        used = set(re.findall(r"from uqlit\.([\w.]+) import", exported))
-        for names in re.findall(r"from uqlit import (.+)", exported):
-            used |= {name.split()[0] for name in names.split(", ")}
-        assert used <= earlier, name
-        earlier |= set(re.findall(r"#\| default_exp (\S+)", "\n".join(sources)))
-    assert "cli" in earlier
+NOTEBOOKS = {
+    path.relative_to(ROOT / "nbs").as_posix(): json.loads(path.read_text())["cells"]
+    for path in sorted(ROOT.glob("nbs/**/*.ipynb"))
+    if ".ipynb_checkpoints" not in path.parts
+}
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
@@ -43,7 +34,7 @@ def test_import_and_help_load_no_torch():
 
 
 def test_every_public_name_loads_and_is_on_the_api_page():
-    page = "".join("".join(cell["source"]) for cell in NOTEBOOKS["89_api.ipynb"])
+    page = "".join("".join(cell["source"]) for cell in NOTEBOOKS["reference/api.ipynb"])
     assert sorted(uqlit._HOMES) == sorted(uqlit.__all__)
     for name in uqlit.__all__:
         assert getattr(uqlit, name).__name__ == name

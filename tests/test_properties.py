@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from providers import Provider
-from test_students import fitted
-from tiny import save_model, tiny_model
 from transformers import BertConfig, BertForSequenceClassification
 
 import uqlit
-from uqlit.judges.encoders import as_judge
-from uqlit.judges.protocol import Judging, Pair
+from providers import Provider
+from test_students import fitted
+from tiny import save_model, tiny_model
+from uqlit.trust.judges import CheckedJudge, Pair
+from uqlit.trust.local_judges import as_judge
 
 RNG = np.random.default_rng(0)
 WORDS = [*" ".join(uqlit.load_sample().text[:20]).split(), "{text}", "<|end|>", "🙂", "007", "\n"]
@@ -120,7 +120,7 @@ def test_a_judge_keeps_the_contract(kind, model_folder, encoder, entailment):
     names |= {"exact": "exact", "function": lambda a, b: 1 / (1 + abs(len(a) - len(b)))}
 
     def judged(pairs):
-        return Judging(as_judge(names[kind])).similarity(pairs)
+        return CheckedJudge(as_judge(names[kind])).similarity(pairs)
 
     pairs = [Pair("Why?", a, b) for a in TEXTS[:6:2] for b in TEXTS[:6]]
     whole = judged(pairs)

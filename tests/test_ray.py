@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from test_students import fitted
 
 import uqlit
-from uqlit import cluster, predict_job
-from uqlit.benchmarks import sample_path
+from test_students import fitted
+from uqlit.commands import predict as predict_job
+from uqlit.data.datasets import sample_path
+from uqlit.models import cluster
 
 TWO = ["--ray", "--ray-workers", 2]
 
@@ -58,7 +59,7 @@ def test_predict_gives_the_same_rows_when_a_worker_is_killed(
         return work
 
     def real(*arguments):
-        from uqlit.predict_job import predictor
+        from uqlit.commands.predict import predictor
 
         return predictor(*arguments)
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from uqlit import baselines, bayespe, dirichlet, entropy, estimators, metrics, ood
+from uqlit import baselines, bayespe, dirichlet, entropy, metrics, ood
+from uqlit.trust import estimators
 
 REFERENCE = json.loads(Path(__file__).with_name("reference_values.json").read_text())
 

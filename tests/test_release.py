@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 
 import typer
-from public import surface
 
+from public import surface
 from uqlit.cli import app
-from uqlit.flags import with_ray_address
+from uqlit.commands.flags import with_ray_address
 
 ROOT = Path(__file__).parent.parent
 
@@ -25,7 +25,7 @@ def test_the_public_surface_is_pinned():
 
 
 def test_every_command_in_the_docs_parses():
-    cells = [cell for path in ROOT.glob("nbs/*.ipynb") for cell in json.loads(path.read_text())["cells"]]
+    cells = [cell for path in ROOT.glob("nbs/**/*.ipynb") for cell in json.loads(path.read_text())["cells"]]
     prose = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
     lines = [
         line

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import chisquare
-from tiny import tiny_model
 
-from uqlit.models import rollouts
+from tiny import tiny_model
 from uqlit.models.answers import Sampling, as_chat
-from uqlit.models.rollouts import Rollout, roll_out
-from uqlit.models.tree import TREE_ARCHITECTURES
+from uqlit.models.local import rollouts
+from uqlit.models.local.rollouts import Rollout, roll_out
+from uqlit.models.local.tree import TREE_ARCHITECTURES
 
 STOPS = list(range(2, 30))  # so that some rollouts end early
 ANSWER = tuple(range(100, 125))

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 import pandas as pd
 import pytest
 from huggingface_hub import ModelCard
-from test_students import fitted
 
 import uqlit
+from test_students import fitted
 
 
 @pytest.fixture(scope="module", params=["adapter", "encoder"])
@@ -68,7 +68,7 @@ def test_a_full_disk_leaves_the_earlier_output(name, run, encoder, sample, tmp_p
 # Signals itself before each step of a save in turn, in a fork, and prints what a later load finds.
 SIGNALLED = """
 import itertools, os, pathlib, sys
-from uqlit import storage
+from uqlit.core import storage
 
 def save(run):
     with storage.new_folder("out") as draft:

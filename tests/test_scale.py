@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from test_students import ByLength, fitted
-from tiny import tiny_model
 from transformers import BertModel, LlamaModel
 
 import uqlit
-from uqlit.bench import random_models, table
-from uqlit.benchmarks import sample_path
-from uqlit.tables import Source
+from test_students import ByLength, fitted
+from tiny import tiny_model
+from uqlit.bench import random_models
+from uqlit.bench import run as table
+from uqlit.data.datasets import sample_path
+from uqlit.data.tables import Source
 
 
 @pytest.fixture
@@ -116,7 +117,7 @@ def test_a_student_trains_and_predicts_in_less_memory(
     expected, refused = fitted(backbone, sample).predict(sample.text).probs, small_card(130)
     student = fitted(backbone, sample)
     np.testing.assert_allclose(student.predict(sample.text).probs, expected, atol=2e-3)
-    assert refused and student._body.frugal
+    assert refused and student.body.checkpointing
 
 
 NO_DROPOUT = "import torch; torch.nn.Dropout.forward = lambda self, x: x"
@@ -163,7 +164,7 @@ def test_a_merged_student_says_the_same_and_saves_whole(kind, sample, tmp_path):
     student = uqlit.distill(ByLength(), sample.text, backbone=model, epochs=1, learning_rate=1e-2)
     expected = student.predict(sample.text).probs
     np.testing.assert_allclose(student.merge().merge().predict(sample.text).probs, expected, atol=1e-4)
-    assert any(getattr(layer, "merged", False) for layer in student._body.modules())
+    assert any(getattr(layer, "merged", False) for layer in student.body.modules())
     assert all(torch.equal(weights[name], weight) for name, weight in model.net.state_dict().items())
     student.save(tmp_path)
     np.testing.assert_array_equal(uqlit.load(tmp_path, backbone=model).predict(sample.text).probs, expected)
@@ -174,7 +175,9 @@ def test_the_benchmark_on_random_weights(monkeypatch):
     monkeypatch.setattr(random_models, "MISTRAL_7B", {**shape, "num_attention_heads": 8})
     monkeypatch.setitem(random_models.MINILM, "num_hidden_layers", 1)
     monkeypatch.delenv("UQLIT_DATA", raising=False)
-    found = table.hold_all(table.Stage(None, None, "cpu", "auto", True, True), table.WORKS[:4], rounds=1)
+    found = table.run_benchmarks(
+        table.Workload(None, None, "cpu", "auto", True, True), table.WORKS[:4], rounds=1
+    )
     assert len(table.as_table(json.loads(json.dumps(found)))) == 14
     assert len(found["gaps"]) == 5 and max(found["gaps"].values()) < 1e-3
 

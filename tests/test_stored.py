@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from examples import STUDENTS, TEXTS, OneNumber, cached_calls, fill, said_by, write_for_users
 from pyarrow.parquet import read_schema
 
 import uqlit
+from examples import STUDENTS, TEXTS, OneNumber, cached_calls, fill, said_by, write_for_users
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 import torch
-from tiny import tiny_model
 
 import uqlit
+from tiny import tiny_model
 
 VARIANTS = [
     {"head": head, "recipe": recipe, "alpha0": alpha0}
@@ -69,7 +69,7 @@ def test_every_architecture_trains_and_the_base_is_untouched(kind, sample, task,
     weights, state = {k: v.clone() for k, v in model.net.state_dict().items()}, torch.get_rng_state()
     student = fitted(model, sample)
     assert torch.equal(torch.get_rng_state(), state)
-    assert all(p.abs().max() > 0 for name, p in student._body.named_parameters() if "lora_B" in name)
+    assert all(p.abs().max() > 0 for name, p in student.body.named_parameters() if "lora_B" in name)
     assert list(model.net.state_dict()) == list(weights)
     assert all(torch.equal(weights[k], v) for k, v in model.net.state_dict().items())
     assert all(p.requires_grad for p in model.net.parameters())

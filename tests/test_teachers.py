@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 import torch
-from tiny import tiny_model
 
 import uqlit
-from uqlit.laplace import linearised
+from tiny import tiny_model
+from uqlit.teachers.laplace import linearised
 
 CLASSES = ["negative", "positive"]
 WORDS = {"negative": "broke waste poor never", "positive": "love great best happy"}
@@ -49,7 +49,7 @@ def test_a_weight_teacher_learns_from_labels_and_teaches(make, kind, task):
 
 def test_laplace_members_follow_the_network_for_small_steps(task):
     teacher = uqlit.LaplaceLoRA(tiny_model(), task, epochs=2, learning_rate=1e-2).fit(*reviews(20))
-    (query,), step = teacher._tuned[0]._body.queries(["love waste"], teacher.task), 0.003 * teacher._steps[:1]
+    (query,), step = teacher._tuned[0].body.queries(["love waste"], teacher.task), 0.003 * teacher._steps[:1]
     start = teacher._log_probs(query)
     expected = linearised(start, teacher._layers, step)[0]
     weights = [layer.weight for layer in teacher._layers]
@@ -122,6 +122,6 @@ def test_epistemic_uncertainty_rises_on_other_text_and_the_probabilities_stay(ki
     )
     familiar, other = student.predict(reviews(60, seed=1)[0]), student.predict(sample.text)
     assert uqlit.ood.separation(familiar, other).auroc["epistemic"] > 0.95
-    student._head.familiarity.marks.zero_()
+    student.head.familiarity.marks.zero_()
     plain = student.predict(sample.text)
     assert (plain.probs == other.probs).all() and plain.epistemic.mean() < other.epistemic.mean() / 3

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from peft import LoraConfig, get_peft_model
-from tiny import tiny_model, tiny_tokenizer
 
 import uqlit
-from uqlit.heatmap import to_terminal
+from tiny import tiny_model, tiny_tokenizer
 from uqlit.models.answers import cut_generated
+from uqlit.trust.heatmap import to_terminal
 
 
 def overlap(first, second):
@@ -99,7 +99,7 @@ def test_tokens_are_whole_characters_that_slice_the_response(text):
         token.text and text[token.start : token.end] == token.text and token.trust >= 0
         for token in answer.tokens
     )
-    assert cut_generated(tiny_tokenizer(), answer._answer.ids) == (text, answer._answer.cuts)
+    assert cut_generated(tiny_tokenizer(), answer.model_answer.ids) == (text, answer.model_answer.cuts)
 
 
 def test_a_failing_judge_gives_no_score_and_a_wrong_scale_an_error():

@@ -3,32 +3,37 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .core.moved import MOVED as _MOVED
+from .core.moved import forward_moved_modules as _forward_moved_modules
+
 __version__ = "0.1.0"
 
+_forward_moved_modules()
+
 _HOMES = {
-    "ArrayTeacher": "array_teacher",
-    "InputError": "messages",
-    "LaplaceLoRA": "laplace",
-    "LoRAEnsemble": "adapter_ensemble",
-    "Prediction": "entropy",
-    "PromptEnsemble": "ensemble",
-    "SetRule": "rules",
-    "Student": "student",
-    "Task": "task",
-    "Threshold": "rules",
-    "Trust": "trust",
-    "TrustScores": "scores",
-    "TrustStudent": "trust_student",
-    "choose_sets": "conformal",
-    "choose_threshold": "thresholds",
-    "distill": "distillation",
-    "distill_trust": "trust_distillation",
-    "evaluate": "evaluation",
-    "intervals": "comparison",
-    "load": "loading",
-    "load_benchmark": "benchmarks",
+    "ArrayTeacher": "teachers.array",
+    "InputError": "core.messages",
+    "LaplaceLoRA": "teachers.laplace",
+    "LoRAEnsemble": "teachers.adapters",
+    "Prediction": "core.prediction",
+    "PromptEnsemble": "teachers.prompts",
+    "SetRule": "core.rules",
+    "Student": "students.classifier",
+    "Task": "data.task",
+    "Threshold": "core.rules",
+    "Trust": "trust.scorer",
+    "TrustScores": "trust.scores",
+    "TrustStudent": "students.trust_predictor",
+    "choose_sets": "evaluation.conformal",
+    "choose_threshold": "evaluation.thresholds",
+    "distill": "students.distillation",
+    "distill_trust": "students.trust_distillation",
+    "evaluate": "metrics",
+    "intervals": "evaluation.comparison",
+    "load": "students.loading",
+    "load_benchmark": "data.datasets",
     "load_model": "models.loading",
-    "load_sample": "benchmarks",
+    "load_sample": "data.datasets",
 }
 _MODULES = ("baselines", "bayespe", "dirichlet", "entropy", "metrics", "ood", "plots")
 
@@ -66,33 +71,33 @@ if TYPE_CHECKING:
     from . import metrics as metrics
     from . import ood as ood
     from . import plots as plots
-    from .adapter_ensemble import LoRAEnsemble
-    from .array_teacher import ArrayTeacher
-    from .benchmarks import load_benchmark, load_sample
-    from .comparison import intervals
-    from .conformal import choose_sets
-    from .distillation import distill
-    from .ensemble import PromptEnsemble
-    from .entropy import Prediction
-    from .evaluation import evaluate
-    from .laplace import LaplaceLoRA
-    from .loading import load
-    from .messages import InputError
+    from .core.messages import InputError
+    from .core.prediction import Prediction
+    from .core.rules import SetRule, Threshold
+    from .data.datasets import load_benchmark, load_sample
+    from .data.task import Task
+    from .evaluation.comparison import intervals
+    from .evaluation.conformal import choose_sets
+    from .evaluation.thresholds import choose_threshold
+    from .metrics import evaluate
     from .models.loading import load_model
-    from .rules import SetRule, Threshold
-    from .scores import TrustScores
-    from .student import Student
-    from .task import Task
-    from .thresholds import choose_threshold
-    from .trust import Trust
-    from .trust_distillation import distill_trust
-    from .trust_student import TrustStudent
+    from .students.classifier import Student
+    from .students.distillation import distill
+    from .students.loading import load
+    from .students.trust_distillation import distill_trust
+    from .students.trust_predictor import TrustStudent
+    from .teachers.adapters import LoRAEnsemble
+    from .teachers.array import ArrayTeacher
+    from .teachers.laplace import LaplaceLoRA
+    from .teachers.prompts import PromptEnsemble
+    from .trust.scorer import Trust
+    from .trust.scores import TrustScores
 
 
 def __getattr__(name: str) -> object:
     if name in _HOMES:
         return getattr(import_module(f".{_HOMES[name]}", __name__), name)
-    if name in _MODULES:
+    if name in _MODULES or name in _MOVED:
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module 'uqlit' has no attribute {name!r}")
 
