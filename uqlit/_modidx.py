@@ -677,6 +677,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'uqlit/models/hosted/top_lists.py')},
             'uqlit.models.loading': { 'uqlit.models.loading.as_model': ( 'internals/models/loading.html#as_model',
                                                                          'uqlit/models/loading.py'),
+                                      'uqlit.models.loading.is_hosted': ( 'internals/models/loading.html#is_hosted',
+                                                                          'uqlit/models/loading.py'),
                                       'uqlit.models.loading.load_model': ( 'internals/models/loading.html#load_model',
                                                                            'uqlit/models/loading.py')},
             'uqlit.models.local.attention': { 'uqlit.models.local.attention.Block': ( 'internals/models/local/attention.html#block',

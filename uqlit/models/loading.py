@@ -21,7 +21,12 @@ from uqlit.models.local.loading import (
 from .protocols import HOSTED, Model, Remote, cache_of
 
 # %% auto #0
-__all__ = ['load_model', 'as_model']
+__all__ = ['is_hosted', 'load_model', 'as_model']
+
+# %% ../../nbs/internals/models/loading.ipynb #9fae4384
+def is_hosted(name: object) -> bool:
+    "Is `name` the name of a model on a server?"
+    return isinstance(name, str | os.PathLike) and str(name).startswith(HOSTED)
 
 # %% ../../nbs/internals/models/loading.ipynb #e1df4e92
 def load_model(
