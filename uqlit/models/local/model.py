@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.arrays import Floats
 from ...core.cache import Batches, Cache, cached_batches
@@ -58,7 +59,7 @@ def evaluating(net: torch.nn.Module) -> Iterator[None]:
             module.training = True
 
 # %% ../../../nbs/internals/models/local/model.ipynb #b47465b6
-def context_length(net: Any, tokenizer: Any) -> int:
+def context_length(net: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> int:
     "The most tokens that a prompt may have, unless the user says otherwise."
     limits = [
         getattr(net.config.get_text_config(), "max_position_embeddings", None)
@@ -108,8 +109,8 @@ class LocalModel(Model, Writer, WhiteBox, Trainable, Cached):
 
     def __init__(
         self,
-        net: Any,  # a causal or an encoder-decoder language model
-        tokenizer: Any,
+        net: PreTrainedModel,  # a causal or an encoder-decoder language model
+        tokenizer: PreTrainedTokenizerBase,
         name: str = "",  # the hub id or folder from which it can be loaded again
         revision: str | None = None,
         max_length: int | None = None,
@@ -122,7 +123,7 @@ class LocalModel(Model, Writer, WhiteBox, Trainable, Cached):
         )
         self.chat = ChatFormat(tokenizer)
         self.max_length = max_length or context_length(net, tokenizer)
-        self.identity: Any = (
+        self.identity: object = (
             None  # what fixes its results; set on loading, like the cache
         )
         self.cache: Cache | None = None
