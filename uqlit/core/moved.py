@@ -89,10 +89,9 @@ MOVED: dict[str, dict[str, str]] = {
     "flags": {
         "commands.flags": (
             "StudentFolder InputFile ModelName TextColumn LabelColumn LabelNames "
-            "Encoding Device Dtype Seed RemoteCode MaxError Confidence OodFile "
-            "OodTask CacheFolder NoCache BaseUrl ServerKind Concurrency Timeout Extra "
-            "LabelSamples MaxRequests DryRun Ray RayWorkers with_ray_address "
-            "models_of"
+            "Encoding Device Dtype Seed RemoteCode MaxError Confidence OodFile OodTask "
+            "CacheFolder NoCache BaseUrl ServerKind Concurrency Timeout Extra "
+            "LabelSamples MaxRequests DryRun Ray RayWorkers with_ray_address models_of"
         ),
     },
     "heads": {
@@ -133,7 +132,7 @@ MOVED: dict[str, dict[str, str]] = {
         ),
     },
     "hosted.standin": {
-        "models.hosted.mock_server": "Toy saying complete StandIn=MockServer _Handler",
+        "models.hosted.mock_server": "Toy saying complete StandIn=MockServer",
     },
     "hosted.top_lists": {
         "models.hosted.top_lists": (
