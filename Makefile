@@ -17,7 +17,7 @@ test: .venv/.dev
 	$(MAKE) -j2 test-notebooks test-files
 
 test-notebooks: .venv/.dev
-	$(QUIET) OMP_NUM_THREADS=1 "$(BIN)/nbdev_test" --n-workers 0
+	$(QUIET) OMP_NUM_THREADS=1 "$(BIN)/nbdev_test"
 
 test-files: .venv/.dev
 	$(QUIET) OMP_NUM_THREADS=1 "$(BIN)/pytest" -q -n 2 --dist loadfile
@@ -37,15 +37,15 @@ export: .venv/.dev
 	"$(BIN)/nbdev-clean"
 	"$(BIN)/nbdev-export"
 
-# Run notebooks (all, or NB=name) and store their outputs. `results` also runs the slow cells.
+# Run notebooks (all, or NB=name, or NB=folder/name) and store their outputs. `results` also runs the slow cells.
 results: FLAGS := --flags slow --cell-timeout 0
 outputs results: export
-	$(QUIET) "$(BIN)/nbdev-test" --file-glob '$(NB).ipynb' --save --n-workers 0 $(FLAGS)
+	$(QUIET) "$(BIN)/nbdev-test" 'nbs/$(dir $(NB))' --file-glob '$(notdir $(NB)).ipynb' --save $(FLAGS)
 	"$(BIN)/nbdev-clean"
 
 papers: .venv/.dev
 	$(if $(AFRESH),rm -rf nbs/results/$(SCALE))
-	UQLIT_SCALE=$(SCALE) $(MAKE) results NB='$(subst *,9[45]?_*,$(NB))'
+	UQLIT_SCALE=$(SCALE) $(MAKE) results NB='papers/$(subst *,[0-9]_*,$(NB:papers/%=%))'
 
 # Builds the wheel from the sdist, into dist/.
 package: .venv/.dev
@@ -65,6 +65,8 @@ docs: .venv/.dev nbs/katex
 	"$(BIN)/nbdev-docs"
 	"$(BIN)/python" .ci/drop_widget_scripts.py
 	"$(BIN)/python" .ci/check_site.py
+	bash .ci/get-chromium
+	"$(BIN)/python" .ci/check_layout.py
 
 readme: .venv/.dev
 	bash .ci/get-quarto

@@ -4,65 +4,201 @@ project:
 
 format:
   html:
-    theme: default
+    theme: { light: default, dark: [default, dark.scss] }
+    respect-user-color-scheme: true
+    highlight-style: a11y
     css: styles.css
     filters: [api_links.lua]
+    include-after-body: search_order.html
     toc: true
     grid: { body-width: 950px }
-    code-overflow: wrap
+    code-overflow: scroll
     code-summary: Show the code
-    html-math-method: { method: katex, url: katex/ }
+    html-math-method: { method: katex, url: /katex/ }
 
+filters: [readme_links.lua]
 format-links: false
 
 website:
   page-navigation: true
-  search: true
+  search: { limit: 60 }
   sidebar:
     style: docked
     collapse-level: 1
     contents:
       - text: Start here
         href: index.ipynb
-      - section: Use it
-        contents: [82_classify.ipynb, 85_decide.ipynb, 83_check_answers.ipynb, 84_hosted.ipynb, 86_scale.ipynb,
-          81_cli.ipynb, 89_api.ipynb, 88_formats.ipynb, 02c_limits.ipynb, 96_departures.ipynb]
-      - section: Evidential distillation
-        contents: [00_entropy.ipynb, 01_metrics.ipynb, 04_task.ipynb, 10_bayespe.ipynb, 11_ensemble.ipynb, 30_dirichlet.ipynb,
-          40_heads.ipynb, 41_training.ipynb, 42_lora.ipynb, 42a_lora_body.ipynb, 43_student.ipynb, 43a_lesson.ipynb,
-          44_distillation.ipynb, 50_evaluation.ipynb]
-      - section: Other teachers and students
-        contents: [47_adapter_ensemble.ipynb, 48_laplace.ipynb, 12_array_teacher.ipynb, 42b_encoder_body.ipynb]
-      - section: Uncertainty to act on
-        contents: [10a_calibration.ipynb, 31_features.ipynb, 32_probe.ipynb, 33_familiarity.ipynb, 60_ood.ipynb,
-          52_thresholds.ipynb, 53_conformal.ipynb, 51_comparison.ipynb, 61_plots.ipynb]
-      - section: TRUST
-        contents: [22_estimators.ipynb, 20_judges.ipynb, 21_local_judges.ipynb, 23_heatmap.ipynb, 25_trust.ipynb, 26_baselines.ipynb,
-          45_trust_student.ipynb, 46_trust_distillation.ipynb]
-      - section: Reproducing the papers
-        contents: [93_reproducing.ipynb, 94a_students_and_teacher.ipynb, 94b_other_data.ipynb, 94c_prompt_choice.ipynb,
-          94d_fixed_evidence.ipynb, 94e_inference_time.ipynb, 95a_mixing.ipynb, 95b_difficulty.ipynb, 95c_temperatures.ipynb]
-      - section: How they are reproduced
-        contents: [93a_pieces.ipynb, 93b_verdicts.ipynb, 93c_classifiers.ipynb, 93d_fine_tuning.ipynb, 93e_preferences.ipynb,
-          93f_windows.ipynb, 93g_problems.ipynb, 93h_figures.ipynb]
+      - section: Chapters
+        expanded: true
+        contents:
+          - 01_entropy.ipynb
+          - 02_bayespe.ipynb
+          - 03_prompt_ensemble.ipynb
+          - 04_trust_theorem.ipynb
+          - 05_trust.ipynb
+          - 06_trust_baselines.ipynb
+          - 07_dirichlet.ipynb
+          - 08_student_heads.ipynb
+          - 09_lora_students.ipynb
+          - 10_distillation.ipynb
+          - 11_evaluation.ipynb
+          - 12_ood.ipynb
+          - 13_timing.ipynb
+      - section: Guides
+        expanded: true
+        contents:
+          - guides/1_classify.ipynb
+          - guides/2_decide.ipynb
+          - guides/3_check_answers.ipynb
+          - guides/4_hosted.ipynb
+          - guides/5_scale.ipynb
+      - section: Reference
+        contents:
+          - reference/api.ipynb
+          - reference/cli.ipynb
+          - reference/formats.ipynb
+          - reference/statuses.ipynb
+          - reference/limits.ipynb
+          - reference/moved.ipynb
       - section: Measurements
-        contents: [90_results.ipynb, 90a_amazon_results.ipynb, 91_trust_results.ipynb, 92_predictor_results.ipynb,
-          70_timing.ipynb, 72_hosted_results.ipynb]
-      - section: How speed is measured
-        contents: [71_racing.ipynb, 71a_classifying_contests.ipynb, 71b_training_contest.ipynb, 71d_writing_contests.ipynb,
-          71c_polygraph.ipynb, 71e_random_models.ipynb, 71f_bench.ipynb]
-      - section: Running models fast
-        contents: [06a_model.ipynb, 06b_tokens.ipynb, 07a_tree.ipynb, 07b_readout.ipynb, 07b_sparse.ipynb,
-          06c_answers.ipynb, 07c_rollouts.ipynb, 07d_writing.ipynb, 08a_local.ipynb, 09_load_model.ipynb, 06d_memory.ipynb,
-          08j_processes.ipynb, 73_cluster.ipynb]
-      - section: Talking to servers
-        contents: [08b_standin.ipynb, 08c_dialects.ipynb, 08d_connection.ipynb, 08e_server.ipynb, 08f_top_lists.ipynb,
-          08g_hosted_labels.ipynb, 08h_hosted_writing.ipynb, 08i_hosted_model.ipynb]
-      - section: Files and plumbing
-        contents: [03a_data.ipynb, 03b_records.ipynb, 03b_tables.ipynb, 03d_outputs.ipynb, 03c_benchmarks.ipynb, 02b_storage.ipynb,
-          05_cache.ipynb, 49_loading.ipynb, 42c_card.ipynb, 01a_rules.ipynb, 80a_jobs.ipynb, 80c_distill_job.ipynb, 80_report.ipynb,
-          80a_predict_job.ipynb, 24_scores.ipynb, 80b_trust_jobs.ipynb, 80b_trust_outputs.ipynb, 80c_flags.ipynb,
-          80d_classify_commands.ipynb, 80e_trust_commands.ipynb, 80f_bench_command.ipynb,
-          80_model_options.ipynb, 02a_messages.ipynb]
+        contents:
+          - measurements/classifiers.ipynb
+          - measurements/amazon.ipynb
+          - measurements/trust.ipynb
+          - measurements/trust_predictor.ipynb
+          - measurements/hosted.ipynb
+      - section: Papers
+        contents:
+          - papers/index.ipynb
+          - papers/departures.ipynb
+          - section: Evidential distillation
+            contents:
+              - papers/distillation/1_students.ipynb
+              - papers/distillation/2_other_data.ipynb
+              - papers/distillation/3_prompt_choice.ipynb
+              - papers/distillation/4_fixed_evidence.ipynb
+              - papers/distillation/5_inference_time.ipynb
+          - section: TRUST
+            contents:
+              - papers/trust/1_mixing.ipynb
+              - papers/trust/2_difficulty.ipynb
+              - papers/trust/3_temperatures.ipynb
+      - section: Internals
+        contents:
+          - section: core
+            contents:
+              - internals/core/arrays.ipynb
+              - internals/core/prediction.ipynb
+              - internals/core/messages.ipynb
+              - internals/core/texts.ipynb
+              - internals/core/storage.ipynb
+              - internals/core/cache.ipynb
+              - internals/core/rules.ipynb
+              - internals/core/selection.ipynb
+              - internals/core/processes.ipynb
+              - internals/core/notebook_runner.ipynb
+          - section: data
+            contents:
+              - internals/data/records.ipynb
+              - internals/data/tables.ipynb
+              - internals/data/writers.ipynb
+              - internals/data/datasets.ipynb
+              - internals/data/task.ipynb
+          - section: models
+            contents:
+              - internals/models/protocols.ipynb
+              - internals/models/answers.ipynb
+              - internals/models/loading.ipynb
+              - internals/models/cluster.ipynb
+              - section: local
+                contents:
+                  - internals/models/local/loading.ipynb
+                  - internals/models/local/encoders.ipynb
+                  - internals/models/local/tokens.ipynb
+                  - internals/models/local/memory.ipynb
+                  - internals/models/local/tree.ipynb
+                  - internals/models/local/attention.ipynb
+                  - internals/models/local/readout.ipynb
+                  - internals/models/local/rollouts.ipynb
+                  - internals/models/local/generation.ipynb
+                  - internals/models/local/model.ipynb
+              - section: hosted
+                contents:
+                  - internals/models/hosted/mock_server.ipynb
+                  - internals/models/hosted/dialects.ipynb
+                  - internals/models/hosted/connection.ipynb
+                  - internals/models/hosted/server.ipynb
+                  - internals/models/hosted/top_lists.ipynb
+                  - internals/models/hosted/labels.ipynb
+                  - internals/models/hosted/generation.ipynb
+                  - internals/models/hosted/model.ipynb
+          - section: trust
+            contents:
+              - internals/trust/judges.ipynb
+              - internals/trust/local_judges.ipynb
+              - internals/trust/answers.ipynb
+              - internals/trust/heatmap.ipynb
+              - internals/trust/scores.ipynb
+          - section: students
+            contents:
+              - internals/students/teacher.ipynb
+              - internals/students/features.ipynb
+              - internals/students/familiarity.ipynb
+              - internals/students/body.ipynb
+              - internals/students/encoder.ipynb
+              - internals/students/training.ipynb
+              - internals/students/objective.ipynb
+              - internals/students/classifier.ipynb
+              - internals/students/card.ipynb
+              - internals/students/folder.ipynb
+              - internals/students/loading.ipynb
+              - internals/students/trust_predictor.ipynb
+              - internals/students/trust_distillation.ipynb
+          - section: teachers
+            contents:
+              - internals/teachers/base.ipynb
+              - internals/teachers/calibration.ipynb
+              - internals/teachers/array.ipynb
+              - internals/teachers/adapters.ipynb
+              - internals/teachers/laplace.ipynb
+          - section: evaluation
+            contents:
+              - internals/evaluation/comparison.ipynb
+              - internals/evaluation/thresholds.ipynb
+              - internals/evaluation/conformal.ipynb
+              - internals/evaluation/plots.ipynb
+              - internals/evaluation/report.ipynb
+          - section: bench
+            contents:
+              - internals/bench/timing.ipynb
+              - internals/bench/classifying.ipynb
+              - internals/bench/training.ipynb
+              - internals/bench/sampling.ipynb
+              - internals/bench/polygraph.ipynb
+              - internals/bench/random_models.ipynb
+              - internals/bench/run.ipynb
+          - section: papers
+            contents:
+              - internals/papers/paths.ipynb
+              - internals/papers/pieces.ipynb
+              - internals/papers/verdicts.ipynb
+              - internals/papers/figures.ipynb
+              - internals/papers/distillation_study.ipynb
+              - internals/papers/fine_tuning.ipynb
+              - internals/papers/preferences.ipynb
+              - internals/papers/windows.ipynb
+              - internals/papers/trust_study.ipynb
+          - section: commands
+            contents:
+              - internals/commands/flags.ipynb
+              - internals/commands/models.ipynb
+              - internals/commands/plan.ipynb
+              - internals/commands/distill.ipynb
+              - internals/commands/predict.ipynb
+              - internals/commands/trust.ipynb
+              - internals/commands/trust_outputs.ipynb
+              - internals/commands/classify_commands.ipynb
+              - internals/commands/trust_commands.ipynb
+              - internals/commands/bench.ipynb
 
 metadata-files: [nbdev.yml]

@@ -1,37 +1,62 @@
-"""Fail on a notebook without a page, a broken link within the site, or a page that needs the web. Quarto exits 0 on all three."""
+"""Fail on a missing page, a broken link, or a page that needs the web.
+
+Quarto exits 0 on all three.
+"""
 
 import re
 import sys
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+NOTEBOOKS = Path("nbs")
 SITE = Path("_docs")
+LINK = re.compile(r'<(a|img|link|script)\b[^>]*? (?:href|src)="([^"]+)"')
 
 
-def faults() -> list[str]:
-    found, pages = [], set()
-    for notebook in sorted(Path("nbs").glob("*.ipynb")):
-        page = SITE / (re.sub(r"^\d+[a-z]?_", "", notebook.stem) + ".html")
-        if page in pages:
-            found.append(f"{notebook} has the same page as another notebook: rename it")
-        pages.add(page)
-        if not page.exists():
-            found.append(f"{notebook} has no page")
+def page_of(notebook: Path) -> Path:
+    """A page keeps its notebook's folder, and drops its number."""
+    name = re.sub(r"^\d+[a-z]?_", "", notebook.stem)
+    return SITE / notebook.parent.relative_to(NOTEBOOKS) / f"{name}.html"
+
+
+@cache
+def anchors(page: Path) -> set[str]:
+    return set(re.findall(r' id="([^"]+)"', page.read_text("utf-8")))
+
+
+def link_faults(page: Path) -> Iterator[str]:
+    for tag, link in LINK.findall(page.read_text("utf-8")):
+        url = urlsplit(link)
+        if url.netloc and tag != "a":
+            yield f"{page} loads {link}, so it does not work offline"
+        if url.scheme:
             continue
-        for tag, link in re.findall(
-            r'<(a|img|link|script)\b[^>]*? (?:href|src)="([^"]+)"', page.read_text()
-        ):
-            url = urlsplit(link)
-            if url.netloc and tag != "a":
-                found.append(f"{page} loads {link}, so it does not work offline")
-            if url.scheme:
-                continue
-            target = SITE / unquote(url.path).lstrip("/") if url.path else page
-            if not target.exists() or (
-                url.fragment and f'id="{url.fragment}"' not in target.read_text()
-            ):
-                found.append(f"{page} links to {link}, which is missing")
-    return found
+        target = page.parent / unquote(url.path) if url.path else page
+        if url.path.startswith("/") or not target.exists():
+            yield f"{page} links to {link}, which is missing"
+        elif url.fragment and unquote(url.fragment) not in anchors(target):
+            yield f"{page} links to {link}, whose heading is missing"
+
+
+def faults() -> Iterator[str]:
+    sidebar = Path("_quarto.yml").read_text("utf-8").split()
+    pages = set()
+    for notebook in sorted(NOTEBOOKS.rglob("*.ipynb")):
+        if ".ipynb_checkpoints" in notebook.parts:
+            continue
+        page = page_of(notebook)
+        if page in pages:
+            yield f"{notebook} has the same page as another notebook: rename it"
+        pages.add(page)
+        if notebook.relative_to(NOTEBOOKS).as_posix() not in sidebar:
+            yield f"{notebook} is not in the sidebar: add it to _quarto.yml"
+        if page.exists():
+            yield from link_faults(page)
+        else:
+            yield f"{notebook} has no page"
+    print(f"Checked the links of {len(pages)} pages.")
 
 
 if __name__ == "__main__":

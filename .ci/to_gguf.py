@@ -1,4 +1,7 @@
-"""Usage: to_gguf.py HUB_ID FILE. Converts a SmolLM2 model to float32 GGUF, for the test server."""
+"""Convert a SmolLM2 model to float32 GGUF, for the test server.
+
+Usage: to_gguf.py HUB_ID FILE
+"""
 
 import json
 import sys

@@ -1,8 +1,8 @@
 -- Links public names in running text to the API page. A bare lower-case word, such as `distill`, may be a command instead.
 local anchors = {}
-local page = io.open(quarto.project.directory .. "/89_api.ipynb"):read("a")
+local page = io.open(quarto.project.directory .. "/reference/api.ipynb"):read("a")
 for name in page:gmatch("{#api%-([%w_.]+)}") do
-  anchors[name] = "api.html#api-" .. name
+  anchors[name] = "/reference/api.html#api-" .. name
 end
 
 local function link(code)
