@@ -263,9 +263,14 @@ MOVED: dict[str, dict[str, str]] = {
             "STUDENTS SETTINGS SCORES Setting Study per_row scores_by"
         ),
     },
+    "papers.figures": {
+        "papers.figures": "along=plot_by_position beside_printed=plot_beside_paper",
+    },
     "papers.fine_tuning": {"papers.fine_tuning": "Answers=AnswerObjective"},
     "papers.pieces": {"papers.paths": "CACHE"},
     "papers.problems": {"papers.trust_study": "SETTINGS SYSTEM Setting Study"},
+    "papers.verdicts": {"papers.verdicts": "shown=format_interval"},
+    "papers.windows": {"papers.windows": "span=format_window"},
     "predict_job": {"commands.predict": "texts_in predictor predicted run_predict"},
     "probe": {"students.features": "Probe fit_probe choose_probe"},
     "processes": {
