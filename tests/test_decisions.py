@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import uqlit
 from test_teachers import reviews
-from uqlit.evaluation.thresholds import learn_then_test, levels
+from uqlit.evaluation.thresholds import candidate_sizes, learn_then_test
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -25,7 +25,7 @@ def test_thresholds_match_mapie():
         rng = np.random.default_rng(seed)
         scores = rng.random(400)
         right = rng.random(400) > 0.02 * seed * (1 - scores) ** 2
-        candidates = np.append(np.sort(scores)[::-1], 0)[levels(400, 0.05, 0.05)]
+        candidates = np.append(np.sort(scores)[::-1], 0)[candidate_sizes(400, 0.05, 0.05)]
         theirs = BinaryClassificationController(
             lambda x: np.column_stack([1 - x, x]),
             "precision",

@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 
 import uqlit
-from uqlit.core import storage
+from uqlit.core.storage import write_json
 from uqlit.data import datasets as benchmarks
+from uqlit.students.folder import MANIFEST, new_folder, read_manifest
 
 
 def save(folder, run):
-    with storage.new_folder(folder) as draft:
-        storage.write_json(draft / storage.MANIFEST, {"run": run})
+    with new_folder(folder) as draft:
+        write_json(draft / MANIFEST, {"run": run})
 
 
 def test_an_interrupted_swap_puts_the_old_folder_back(tmp_path, monkeypatch):
@@ -30,13 +31,13 @@ def test_an_interrupted_swap_puts_the_old_folder_back(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         save(tmp_path / "out", 2)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
-    assert storage.read_manifest(tmp_path / "out") == {"run": 1}
+    assert read_manifest(tmp_path / "out") == {"run": 1}
 
 
 def test_a_kill_between_the_renames_loses_nothing(tmp_path):
     save(tmp_path / "out", 1)
     (tmp_path / "out").rename(tmp_path / ".out.previous")
-    assert storage.read_manifest(tmp_path / "out") == {"run": 1}
+    assert read_manifest(tmp_path / "out") == {"run": 1}
 
 
 def test_benchmarks_come_from_uqlit_data(tmp_path, monkeypatch):

@@ -68,11 +68,12 @@ def test_a_full_disk_leaves_the_earlier_output(name, run, encoder, sample, tmp_p
 # Signals itself before each step of a save in turn, in a fork, and prints what a later load finds.
 SIGNALLED = """
 import itertools, os, pathlib, sys
-from uqlit.core import storage
+from uqlit.core.storage import write_json
+from uqlit.students.folder import MANIFEST, new_folder, read_manifest
 
 def save(run):
-    with storage.new_folder("out") as draft:
-        storage.write_json(draft / storage.MANIFEST, {"run": run})
+    with new_folder("out") as draft:
+        write_json(draft / MANIFEST, {"run": run})
         (draft / "head.safetensors").write_text(str(run))
 
 for step in itertools.count():
@@ -87,7 +88,7 @@ for step in itertools.count():
             os._exit(1)
         os._exit(0)
     finished = os.wait()[1] == 0
-    run = storage.read_manifest("out")["run"]
+    run = read_manifest("out")["run"]
     print(run, *(pathlib.Path("out", name).read_text() for name in ("head.safetensors", "mine.txt")), flush=True)
     if finished:
         break

@@ -5,8 +5,6 @@
 # %% ../../nbs/internals/core/arrays.ipynb #29d671dd
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +15,7 @@ __all__ = ['Floats', 'as_floats']
 Floats = NDArray[np.float64]
 
 
-def as_floats(values: Any) -> Floats:
+def as_floats(values: object) -> Floats:
     "A list, array or tensor as a float64 array."
     if hasattr(values, "detach"):  # a tensor, perhaps on a GPU or in bfloat16
         values = values.detach().cpu().double().numpy()

@@ -282,9 +282,11 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "records": {
         "data.records": (
-            "Column Record TOP HUB reading lines_of read_text header_in no_column "
-            "under delimited plain workbook json_objects json_lines json_file parquet "
-            "hub records_of"
+            "Column Record TOP=TOP_ROWS HUB reading=explain_read_errors lines_of "
+            "read_text header_in=find_header no_column under=as_record "
+            "delimited=delimited_records plain=txt_records workbook=workbook_records "
+            "json_objects json_lines=jsonl_records json_file=json_records "
+            "parquet=parquet_records hub=hub_records records_of"
         ),
     },
     "report": {"evaluation.report": "Findings verdict least_certain to_report"},
@@ -312,8 +314,8 @@ MOVED: dict[str, dict[str, str]] = {
     "task": {"data.task": "Message Example TASK_FORMAT lead_in Prompt Task"},
     "thresholds": {
         "evaluation.thresholds": (
-            "fewest_rows levels vouch=learn_then_test as_verdicts check_enough "
-            "choose_threshold"
+            "fewest_rows levels=candidate_sizes vouch=learn_then_test as_verdicts "
+            "check_enough choose_threshold"
         ),
     },
     "timing": {

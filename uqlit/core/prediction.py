@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,10 @@ from .arrays import Floats, as_floats
 
 # %% auto #0
 __all__ = ['Prediction']
+
+# %% ../../nbs/internals/core/prediction.ipynb #f92d545a
+def _shortened(text: str, length: int = 60) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
 
 # %% ../../nbs/internals/core/prediction.ipynb #6316c9b2
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,9 +34,7 @@ class Prediction:
     status: list[str]  # "ok", or what was amiss
     texts: Sequence[str] | None = None
     accept: NDArray[np.bool_] | None = None  # from a student with a threshold
-    label_sets: list[list[str] | None] | None = (
-        None  # from a student with a rule for prediction sets
-    )
+    label_sets: list[list[str] | None] | None = None  # from one with a `set_rule`
     alpha0: Floats | None = None  # a student's total evidence; NaN for a softmax head
 
     @property
@@ -45,44 +46,47 @@ class Prediction:
     def predicted(self) -> list[str | None]:
         "The most probable class, or `None` for a row that was not scored."
         return [
-            None if np.isnan(p).any() else self.classes[p.argmax()] for p in self.probs
+            None if np.isnan(row).any() else self.classes[row.argmax()]
+            for row in self.probs
         ]
 
     def to_frame(self) -> pd.DataFrame:
         "The columns that `uqlit predict` writes."
-        scores = {
-            name: getattr(self, name)
-            for name in ("confidence", "total", "aleatoric", "epistemic", "status")
+        columns: dict[str, object] = {
+            "prediction": self.predicted,
+            "confidence": self.confidence,
+            "total": self.total,
+            "aleatoric": self.aleatoric,
+            "epistemic": self.epistemic,
+            "status": self.status,
         }
-        probs = {f"p_{name}": self.probs[:, c] for c, name in enumerate(self.classes)}
-        decisions: dict[str, Any] = (
-            {} if self.accept is None else {"accept": self.accept}
-        )
+        for index, name in enumerate(self.classes):
+            columns[f"p_{name}"] = self.probs[:, index]
+        if self.accept is not None:
+            columns["accept"] = self.accept
         if self.label_sets is not None:
-            decisions["label_set"] = [
-                None if own is None else " | ".join(own) for own in self.label_sets
+            columns["label_set"] = [
+                None if labels is None else " | ".join(labels)
+                for labels in self.label_sets
             ]
-        return pd.DataFrame(
-            {"prediction": self.predicted, **scores, **probs, **decisions}
-        )
+        return pd.DataFrame(columns)
 
     def __len__(self) -> int:
         return len(self.probs)
 
     def _summary(self) -> pd.DataFrame:
-        frame = self.to_frame().drop(columns=[f"p_{name}" for name in self.classes])
-        if self.texts is not None:
-            frame.insert(
-                0, "text", [t if len(t) <= 60 else t[:59] + "…" for t in self.texts]
-            )
-        return frame
+        return self.to_frame().drop(columns=[f"p_{name}" for name in self.classes])
 
     def __repr__(self) -> str:
-        table = self._summary().drop(columns="text", errors="ignore")
+        table = self._summary()
         return table.to_string(max_rows=12, float_format="{:.3f}".format, na_rep="–")
 
     def _repr_html_(self) -> str:
-        table = self._summary().to_html(
+        table = self._summary()
+        if self.texts is not None:
+            table.insert(0, "text", [_shortened(text) for text in self.texts])
+        html = table.to_html(
             max_rows=12, float_format="{:.3f}".format, na_rep="–", border=0
         )
-        return f"{table}<small>{len(self)} texts, {len(self.classes)} classes; entropies in nats</small>"
+        caption = f"{len(self)} texts, {len(self.classes)} classes; entropies in nats"
+        return f"{html}<small>{caption}</small>"

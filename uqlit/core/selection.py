@@ -16,29 +16,43 @@ from .arrays import Floats
 # %% auto #0
 __all__ = ['Option', 'best_out_of_sample']
 
-# %% ../../nbs/internals/core/selection.ipynb #d3192c4b
+# %% ../../nbs/internals/core/selection.ipynb #b905ba88
 Option = TypeVar("Option")
+_Indices = NDArray[np.int64]
 
 
-def best_out_of_sample(
+def _held_out_losses(
     options: Sequence[Option],
-    held_out: Callable[
-        [Option, NDArray[np.int64], NDArray[np.int64]], Floats
-    ],  # fit, then predict
+    held_out: Callable[[Option, _Indices, _Indices], Floats],
     y: NDArray[np.int64],
     seed: int,
+) -> Floats:
+    "The (options, rows) NLL of each row, under the fit that left its fold out."
+    order = np.random.default_rng(seed).permutation(len(y))
+    losses = np.empty((len(options), len(y)))
+    for test in np.array_split(order, 5):
+        train = np.setdiff1d(order, test)
+        for number, option in enumerate(options):
+            probs = held_out(option, train, test)
+            true_label_probs = probs[np.arange(len(test)), y[test]]
+            losses[number, test] = -np.log(true_label_probs + 1e-12)
+    return losses
+
+# %% ../../nbs/internals/core/selection.ipynb #d3192c4b
+def best_out_of_sample(
+    options: Sequence[Option],
+    # fits an option to the first rows, and gives the class probabilities of the second
+    held_out: Callable[[Option, _Indices, _Indices], Floats],
+    y: NDArray[np.int64],  # the class number of each row
+    seed: int,  # of the split into folds
     margin: float = 0,  # by how many standard errors the first option must be beaten
 ) -> Option:
     "The option with the lowest cross-validated NLL."
     if len(y) < 20 or len(set(y)) < 2:
         return options[0]
-    order, losses = (
-        np.random.default_rng(seed).permutation(len(y)),
-        np.empty((len(options), len(y))),
-    )
-    for test in np.array_split(order, 5):
-        for n, option in enumerate(options):
-            probs = held_out(option, np.setdiff1d(order, test), test)
-            losses[n, test] = -np.log(probs[np.arange(len(test)), y[test]] + 1e-12)
-    gains = losses[0] - losses[best := int(losses.mean(1).argmin())]
-    return options[best if gains.mean() > margin * gains.std() / len(y) ** 0.5 else 0]
+    losses = _held_out_losses(options, held_out, y, seed)
+    best = int(losses.mean(1).argmin())
+    gains = losses[0] - losses[best]
+    if gains.mean() > margin * gains.std() / len(y) ** 0.5:
+        return options[best]
+    return options[0]

@@ -17,16 +17,27 @@ __all__ = ['SCORED', 'report_status']
 SCORED = ("ok", "bounded", "sampled", "truncated")  # from the best to the worst
 _MEANING = {
     "truncated": "were too long for the model, and were scored on their beginning",
-    "bounded": "had a label outside the server's top tokens, whose probability is estimated from a bound",
-    "sampled": "got no log-probabilities from the server, so their probabilities are estimated from samples",
+    "bounded": (
+        "had a label outside the server's top tokens, "
+        "whose probability is estimated from a bound"
+    ),
+    "sampled": (
+        "got no log-probabilities from the server, "
+        "so their probabilities are estimated from samples"
+    ),
     "refused": "were refused by the model, and have no scores",
     "filtered": "were stopped by the provider's content filter, and have no scores",
     "no_label": "got a reply that named no label, and have no scores",
-    "no_reply": "got no visible reply within the limit on tokens. For a reasoning model, set the extra field reasoning_effort",
+    "no_reply": (
+        "got no visible reply within the limit on tokens. "
+        "For a reasoning model, set the extra field reasoning_effort"
+    ),
     "empty": "were empty, and have no scores",
     "empty_answer": "have an empty answer, and no scores",
     "too_long": "do not fit the model's context, and have no scores",
-    "too_many": "would take too many rollout tokens, and have no scores. Score fewer positions",
+    "too_many": (
+        "would take too many rollout tokens, and have no scores. Score fewer positions"
+    ),
     "too_short": "end before the positions to be scored, and have no scores",
     "failed": "got no usable output from the model, and have no scores",
 }
@@ -37,6 +48,5 @@ def report_status(status: Sequence[str] | Counter[str]) -> None:
     counts = Counter(status)
     for kind, count in sorted(counts.items()):
         if kind != "ok":
-            warn(
-                f"{count} of {counts.total()} texts {_MEANING.get(kind, f'have the status {kind}')}."
-            )
+            meaning = _MEANING.get(kind, f"have the status {kind}")
+            warn(f"{count} of {counts.total()} texts {meaning}.")
