@@ -23,11 +23,8 @@ from transformers.utils import logging
 
 from ...core.messages import InputError
 from ...core.storage import PathLike
-from uqlit.models.local.loading import (
-    explained,
-    pick_device,
-)
-from ..protocols import HOSTED
+from ..loading import is_hosted
+from .loading import explained, pick_device
 
 # %% auto #0
 __all__ = ['is_encoder', 'read_pretrained', 'load_encoder']
@@ -35,14 +32,17 @@ __all__ = ['is_encoder', 'read_pretrained', 'load_encoder']
 # %% ../../../nbs/internals/models/local/encoders.ipynb #4c22808a
 def is_encoder(name: PathLike) -> bool:
     "Does `name` name a local model that only reads text?"
-    if str(name).startswith(HOSTED) or (Path(name) / "adapter_config.json").is_file():
+    if is_hosted(name) or (Path(name) / "adapter_config.json").is_file():
         return False
     with explained(str(name)):
-        family = PreTrainedConfig.get_config_dict(name)[0].get("model_type", "")
-    kind = CONFIG_MAPPING[family] if family in CONFIG_MAPPING else object  # noqa: SIM401 (its `get` finds nothing)
+        config, _ = PreTrainedConfig.get_config_dict(name)
+    model_type = config.get("model_type", "")
+    if model_type not in CONFIG_MAPPING:
+        return False
+    family = CONFIG_MAPPING[model_type]
     return (
-        kind in MODEL_FOR_MASKED_LM_MAPPING
-        and kind not in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+        family in MODEL_FOR_MASKED_LM_MAPPING
+        and family not in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
     )
 
 # %% ../../../nbs/internals/models/local/encoders.ipynb #1a541e2f
@@ -50,7 +50,7 @@ def read_pretrained(
     source: PathLike,  # a hub id or a folder
     device: torch.device,
     with_classifier: bool = False,  # keep the classification head it was trained with
-    saved_student: bool = False,  # read only local safetensors, and run no code
+    saved_student: bool = False,  # read only local safetensors
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     "An encoder in float32 on `device`, and its tokenizer."
     model_class = AutoModelForSequenceClassification if with_classifier else AutoModel
@@ -58,7 +58,7 @@ def read_pretrained(
         source,
         dtype=torch.float32,
         use_kernels=False,
-        use_safetensors=saved_student or None,
+        use_safetensors=True if saved_student else None,  # `None` takes either format
         local_files_only=saved_student,
         trust_remote_code=False,
     )
