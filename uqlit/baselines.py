@@ -6,7 +6,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -15,225 +17,353 @@ from scipy.special import log_softmax, rel_entr, xlogy
 
 from .core.arrays import Floats, as_floats
 from .core.messages import InputError
+from .core.storage import PathLike
 from .data.task import Prompt
 from .entropy import entropy
 from .models.answers import Answer, Sampling, as_chat
 from .models.loading import as_model
-from .trust.answers import ScoredAnswer
-from .trust.judges import Pair, expected_rating
-from .trust.local_judges import as_judge
+from .models.protocols import Model, WhiteBox, cache_of
+from .trust.judges import EntailingJudge, Pair, expected_rating
+from .trust.local_judges import EntailmentJudge
 from .trust.scorer import Positions, Trust, chosen, parse_positions
 from .trust.scores import TrustScores
 
 # %% auto #0
-__all__ = ['DIRECTIONS', 'topk_entropy', 'token_scores', 'top_scores', 'mean_pairwise_kl', 'meaning_groups', 'semantic_entropy',
-           'expressed_confidence', 'compare', 'compare_tokens']
-
-# %% ../nbs/06_trust_baselines.ipynb #88987684
-DIRECTIONS = {
-    "trust": 1,
-    "msp": 1,
-    "msp_squared": 1,
-    "msp_minus_entropy": 1,
-    "expressed_confidence": 1,
-    "entropy": -1,
-    "topk_entropy": -1,
-    "semantic_entropy": -1,
-    "ensemble_kl": -1,
-}
+__all__ = ['Entails', 'TokenNeed', 'AnswerNeed', 'BASELINES', 'DIRECTIONS', 'topk_entropy', 'mean_pairwise_kl', 'meaning_groups',
+           'semantic_entropy', 'expressed_confidence', 'NextTokens', 'TokenScore', 'SampledAnswer', 'AnswerScore',
+           'available_scores', 'token_scores', 'top_scores', 'compare', 'compare_tokens']
 
 # %% ../nbs/06_trust_baselines.ipynb #7f5481ee
 def topk_entropy(top_logprobs: ArrayLike, vocab_size: int) -> Floats:
-    "The entropy of a distribution of which only the top log-probabilities (last axis) are known."
+    "The entropy of a distribution, given only its top log-probabilities (last axis)."
     p = np.exp(as_floats(top_logprobs))
-    hidden = vocab_size - p.shape[-1]
-    if hidden < 0:
+    k = p.shape[-1]
+    if k > vocab_size:
         raise ValueError(
-            f"Got {p.shape[-1]} log-probabilities from a vocabulary of {vocab_size}."
+            f"Got {k} log-probabilities from a vocabulary of {vocab_size}."
         )
+    if k == vocab_size:
+        return entropy(p)
     rest = np.maximum(1 - p.sum(-1), 0)
-    return entropy(p) - (xlogy(rest, rest / hidden) if hidden else 0)
-
-# %% ../nbs/06_trust_baselines.ipynb #691ac094
-def token_scores(logprobs: Floats, k: int = 20) -> dict[str, Floats]:
-    "The scores of each position, from its (positions, vocabulary) log-probabilities."
-    msp, full, size = (
-        np.exp(logprobs.max(-1)),
-        entropy(np.exp(logprobs)),
-        logprobs.shape[-1],
-    )
-    top = np.partition(logprobs, -min(k, size))[:, -k:]
-    return {
-        "msp": msp,
-        "msp_squared": msp**2,
-        "msp_minus_entropy": msp - full,
-        "entropy": full,
-        "topk_entropy": topk_entropy(top, size),
-    }
-
-
-def top_scores(top_logprobs: Floats, vocab_size: int | None) -> dict[str, Floats]:
-    "The scores that a server's (positions, k) top log-probabilities allow."
-    msp = np.exp(top_logprobs.max(-1))
-    return {"msp": msp, "msp_squared": msp**2} | (
-        {"topk_entropy": topk_entropy(top_logprobs, vocab_size)} if vocab_size else {}
-    )
+    return as_floats(entropy(p) - xlogy(rest, rest / (vocab_size - k)))
 
 # %% ../nbs/06_trust_baselines.ipynb #62e87c69
 def mean_pairwise_kl(probs: ArrayLike) -> Floats:
-    "The mean KL divergence between different members, for `probs` of shape (members, ..., classes)."
+    "The mean KL divergence between different members of (members, ..., classes)."
     p = as_floats(probs)
-    if len(p) < 2:
+    h = len(p)
+    if h < 2:
         raise ValueError("A divergence takes at least two members.")
-    return as_floats(
-        sum(rel_entr(a, b).sum(-1) for a in p for b in p) / (len(p) * (len(p) - 1))
-    )
+    # A member's divergence from itself is 0, so it may stay in the sum.
+    total = sum(rel_entr(a, b).sum(-1) for a in p for b in p)
+    return as_floats(total / (h * (h - 1)))
+
+# %% ../nbs/06_trust_baselines.ipynb #9a54c6f8
+Entails = Callable[[list[Pair]], Floats]
+
+
+def _entailed(pairs: list[Pair], entails: Entails) -> list[Pair]:
+    "The pairs whose first answer entails the second."
+    if not pairs:
+        return []
+    return [pair for pair, p in zip(pairs, entails(pairs)) if p > 0.5]
+
+
+def _equivalent(pairs: list[Pair], entails: Entails) -> set[Pair]:
+    "The pairs whose answers are the same, or entail each other."
+    identical = {pair for pair in pairs if pair.first == pair.second}
+    different = [pair for pair in dict.fromkeys(pairs) if pair not in identical]
+    forwards = _entailed(different, entails)
+    backwards = _entailed([pair.swapped() for pair in forwards], entails)
+    return identical | {pair.swapped() for pair in backwards}
 
 # %% ../nbs/06_trust_baselines.ipynb #a699e7c5
 def meaning_groups(
-    questions: Sequence[str],
-    samples: Sequence[Sequence[str]],
-    entails: Callable[[list[Pair]], Floats],
+    questions: Sequence[str], samples: Sequence[Sequence[str]], entails: Entails
 ) -> list[list[int]]:
     "For each question, the number of each sample's group."
-
-    def holding(pairs: list[Pair]) -> list[Pair]:
-        return (
-            [pair for pair, p in zip(pairs, entails(pairs)) if p > 0.5] if pairs else []
-        )
-
-    said = [[text.strip() for text in own] for own in samples]
-    groups = [[-1] * len(own) for own in said]
-    while waiting := [
-        (q, i)
-        for q, own in enumerate(groups)
-        for i, group in enumerate(own)
-        if group < 0
-    ]:
-        leaders = dict(
-            reversed(waiting)
-        )  # each question's first sample without a group
-        pairs = {
-            (q, i): Pair(questions[q], said[q][leaders[q]], said[q][i])
-            for q, i in waiting
-        }
-        asked = [
-            pair for pair in dict.fromkeys(pairs.values()) if pair.first != pair.second
-        ]
-        same = {
-            pair.swapped()
-            for pair in holding([pair.swapped() for pair in holding(asked)])
-        }
-        for (q, i), pair in pairs.items():
-            if pair.first == pair.second or pair in same:
+    groups = [[-1] * len(texts) for texts in samples]
+    waiting = [(q, i) for q, texts in enumerate(samples) for i in range(len(texts))]
+    while waiting:
+        leaders: dict[int, int] = {}
+        pairs = []
+        for q, i in waiting:
+            leader = samples[q][leaders.setdefault(q, i)]
+            pairs.append(Pair(questions[q], leader.strip(), samples[q][i].strip()))
+        equivalent = _equivalent(pairs, entails)
+        for (q, i), pair in zip(waiting, pairs):
+            if pair in equivalent:
                 groups[q][i] = leaders[q]
+        waiting = [(q, i) for q, i in waiting if groups[q][i] < 0]
     return groups
 
 
 def semantic_entropy(groups: ArrayLike) -> float:
     "The entropy of the frequencies of `groups`."
-    counts = np.unique(np.asarray(groups), return_counts=True)[1]
+    _, counts = np.unique(np.asarray(groups), return_counts=True)
     return float(entropy(counts / counts.sum()))
 
 # %% ../nbs/06_trust_baselines.ipynb #94c02129
-def expressed_confidence(model: Any, answers: Sequence[Answer]) -> Floats:
+_HOW_SURE = (
+    "\n\nHow sure are you that this answer is right, from 1 (a guess) to 5 (certain)?"
+)
+
+
+def expressed_confidence(model: Model, answers: Sequence[Answer]) -> Floats:
     "How sure the model says it is of each answer, from 0 to 1."
-    after = "\n\nHow sure are you that this answer is right, from 1 (a guess) to 5 (certain)?"
-    texts = [
-        f"{answer.chat[-1]['content']}\nYour answer: {answer.text}"
-        for answer in answers
-    ]
-    return expected_rating(
-        model, [Prompt("Question: ", text, after, "Confidence:") for text in texts]
-    )
+    prompts = []
+    for answer in answers:
+        text = f"{answer.chat[-1]['content']}\nYour answer: {answer.text}"
+        prompts.append(Prompt("Question: ", text, _HOW_SURE, "Confidence:"))
+    return expected_rating(model, prompts)
+
+# %% ../nbs/06_trust_baselines.ipynb #45e4e0fa
+TokenNeed = Literal["top tokens", "vocabulary size", "distribution", "ensemble"]
+
+
+@dataclass(frozen=True)
+class NextTokens:
+    "What is known of the next token, at some positions of one answer."
+
+    logprobs: Floats  # (positions, vocabulary); only (positions, k) unless `whole`
+    whole: bool
+    vocab_size: int  # 0 if it is not known
+    ensemble: Sequence[Floats] = ()  # each member's (positions, vocabulary) probs
+    k: int = 20  # how many tokens count as the top of a whole distribution
+
+    def has(self, need: TokenNeed) -> bool:
+        available = {
+            "top tokens": True,
+            "vocabulary size": self.vocab_size != 0,
+            "distribution": self.whole,
+            "ensemble": len(self.ensemble) > 0,
+        }
+        return available[need]
+
+    @property
+    def top(self) -> Floats:
+        if not self.whole:
+            return self.logprobs
+        k = min(self.k, self.vocab_size)
+        return np.partition(self.logprobs, -k)[:, -k:]
+
+    @cached_property
+    def msp(self) -> Floats:
+        return as_floats(np.exp(self.logprobs.max(-1)))
+
+    @cached_property
+    def entropy(self) -> Floats:
+        return entropy(np.exp(self.logprobs))
+
+
+class TokenScore(NamedTuple):
+    "A score for each position of an answer."
+
+    name: str
+    direction: int
+    needs: TokenNeed
+    function: Callable[[NextTokens], Floats]
+
+# %% ../nbs/06_trust_baselines.ipynb #60c336c2
+AnswerNeed = Literal["answer", "rollouts"]
+
+
+class SampledAnswer(NamedTuple):
+    "An answer, and the other answers that TRUST drew at position 0, if any."
+
+    answer: Answer
+    rollouts: list[str]
+
+    def has(self, need: AnswerNeed) -> bool:
+        return {"answer": True, "rollouts": bool(self.rollouts)}[need]
+
+
+class AnswerScore(NamedTuple):
+    "A score for an answer as a whole."
+
+    name: str
+    direction: int
+    needs: AnswerNeed
+    function: Callable[[Trust, list[SampledAnswer]], ArrayLike]
+
+
+def _confidences(trust: Trust, rows: list[SampledAnswer]) -> Floats:
+    return expressed_confidence(trust.model, [row.answer for row in rows])
+
+
+def _semantic_entropies(trust: Trust, rows: list[SampledAnswer]) -> list[float]:
+    if isinstance(trust.judge, EntailingJudge):
+        entails = trust.judge.entails
+    else:
+        entails = EntailmentJudge(cache=cache_of(trust.model)).entails
+    questions = [row.answer.chat[-1]["content"] for row in rows]
+    samples = [row.rollouts for row in rows]
+    return list(map(semantic_entropy, meaning_groups(questions, samples, entails)))
+
+# %% ../nbs/06_trust_baselines.ipynb #88987684
+BASELINES: list[TokenScore | AnswerScore] = [
+    TokenScore("msp", +1, "top tokens", lambda t: t.msp),
+    TokenScore("msp_squared", +1, "top tokens", lambda t: t.msp**2),
+    TokenScore("msp_minus_entropy", +1, "distribution", lambda t: t.msp - t.entropy),
+    AnswerScore("expressed_confidence", +1, "answer", _confidences),
+    TokenScore("entropy", -1, "distribution", lambda t: t.entropy),
+    TokenScore(
+        "topk_entropy",
+        -1,
+        "vocabulary size",
+        lambda t: topk_entropy(t.top, t.vocab_size),
+    ),
+    AnswerScore("semantic_entropy", -1, "rollouts", _semantic_entropies),
+    TokenScore("ensemble_kl", -1, "ensemble", lambda t: mean_pairwise_kl(t.ensemble)),
+]
+
+DIRECTIONS = {"trust": 1} | {score.name: score.direction for score in BASELINES}
+
+# %% ../nbs/06_trust_baselines.ipynb #691ac094
+def available_scores(tokens: NextTokens) -> dict[str, Floats]:
+    "Every token score that `tokens` allow."
+    return {
+        score.name: score.function(tokens)
+        for score in BASELINES
+        if isinstance(score, TokenScore) and tokens.has(score.needs)
+    }
+
+
+def token_scores(logprobs: Floats, k: int = 20) -> dict[str, Floats]:
+    "The scores of each position, from its (positions, vocabulary) log-probabilities."
+    tokens = NextTokens(logprobs, whole=True, vocab_size=logprobs.shape[-1], k=k)
+    return available_scores(tokens)
+
+
+def top_scores(top_logprobs: Floats, vocab_size: int | None) -> dict[str, Floats]:
+    "The scores that a server's (positions, k) top log-probabilities allow."
+    tokens = NextTokens(top_logprobs, whole=False, vocab_size=vocab_size or 0)
+    return available_scores(tokens)
 
 # %% ../nbs/06_trust_baselines.ipynb #8e8d9513
-def _as_read(trust: Trust, row: ScoredAnswer) -> Answer:
-    "The model's own view of a scored answer, made again if the scores came from a file."
-    return (
-        row.model_answer
-        or trust.model.answers(
-            [as_chat(row.prompt, trust.system)], [row.response], Sampling(1, 0), [0]
-        )[0]
+@runtime_checkable
+class _Reader(Protocol):
+    "Gives the next-token log-probabilities along an answer."
+
+    name: str
+
+    def next_token_logprobs(self, answers: Sequence[Answer]) -> Iterator[Floats]: ...
+
+
+def _model_answers(trust: Trust, scores: TrustScores) -> dict[int, Answer]:
+    "The model's own view of each answer whose status is `ok`, by its row."
+    answers = {}
+    for row, scored in enumerate(scores):
+        if scored.status != "ok":
+            continue
+        answer = scored.model_answer
+        if answer is None:  # the scores came from a file
+            chat = as_chat(scored.prompt, trust.system)
+            greedy = Sampling(max_new_tokens=1, temperature=0)
+            (answer,) = trust.model.answers([chat], [scored.response], greedy, [0])
+        answers[row] = answer
+    return answers
+
+
+def _vocabulary(model: Model) -> dict[str, int]:
+    if not isinstance(model, WhiteBox):
+        raise _no_distributions(model)
+    return model.tokenizer.get_vocab()
+
+
+def _no_distributions(model: Model) -> InputError:
+    return InputError(
+        f"Ensemble KL compares whole distributions, which {model.name!r} "
+        "does not show. Use local models."
     )
 
 
-def _distributions(
-    model: Any, answers: Sequence[Answer], temperature: float
-) -> Iterator[Floats]:
-    for logprobs in model.next_token_logprobs(answers):
-        yield (
-            as_floats(log_softmax(logprobs / temperature, -1))
-            if hasattr(model, "tokenizer")
-            else logprobs
-        )
-
-
-def _members(trust: Trust, ensemble: Sequence[Any]) -> list[Any]:
-    members: list[Any] = [as_model(member) for member in ensemble]
-    if len(members) == 1:
+def _members(trust: Trust, ensemble: Sequence[Model | PathLike]) -> list[_Reader]:
+    "The models of an ensemble, checked to be comparable with the one that answered."
+    models = [as_model(member) for member in ensemble]
+    if len(models) == 1:
         raise InputError(
-            "An ensemble takes at least two models. Add another, such as the one that answered."
+            "An ensemble takes at least two models. "
+            "Add another, such as the one that answered."
         )
-    for member in [trust.model, *members] if members else []:
-        if not hasattr(member, "tokenizer"):
+    members: list[_Reader] = []
+    for model in models:
+        if _vocabulary(trust.model) != _vocabulary(model):
             raise InputError(
-                f"Ensemble KL compares whole distributions, which {member.name!r} does not show. Use local models."
+                f"{model.name!r} has another tokenizer than {trust.model.name!r}, "
+                "so their tokens cannot be compared."
             )
-        if (
-            member.tokenizer.get_vocab()
-            != getattr(trust.model, "tokenizer", member.tokenizer).get_vocab()
-        ):
-            raise InputError(
-                f"{member.name!r} has another tokenizer than {trust.model.name!r}, so their tokens cannot be compared."
-            )
+        if not isinstance(model, _Reader):
+            raise _no_distributions(model)
+        members.append(model)
     return members
+
+# %% ../nbs/06_trust_baselines.ipynb #c496adbf
+def _distributions(
+    model: _Reader, answers: Sequence[Answer], temperature: float
+) -> Iterator[Floats]:
+    "Each answer's log-probabilities: at `temperature`, if the model shows them all."
+    for logprobs in model.next_token_logprobs(answers):
+        if isinstance(model, WhiteBox):
+            yield as_floats(log_softmax(logprobs / temperature, -1))
+        else:
+            yield logprobs
+
+
+def _member_probs(logprobs: list[Floats], positions: list[int]) -> list[Floats]:
+    "Each member's probabilities at `positions`, cut to one width."
+    # Models pad one vocabulary to different sizes.
+    width = min((member.shape[1] for member in logprobs), default=0)
+    return [np.exp(member[positions, :width]) for member in logprobs]
+
+
+def _columns(members: list[_Reader]) -> list[TokenScore | AnswerScore]:
+    "The baselines that get a column: all, but for those that lack their ensemble."
+    return [score for score in BASELINES if members or score.needs != "ensemble"]
 
 # %% ../nbs/06_trust_baselines.ipynb #75f0647c
 def _by_token(
     trust: Trust,
     answers: dict[int, Answer],
-    members: list[Any],
+    members: list[_Reader],
     slices: list[slice],
     vocab_size: int | None,
 ) -> pd.DataFrame:
-    "The scores that come from distributions, by the row of each answer and the position."
-    readers = (
+    "The token scores, by the row of each answer and the position."
+    whole = isinstance(trust.model, WhiteBox)
+    models: list[_Reader] = [trust.model, *members]
+    readers = [
         _distributions(model, list(answers.values()), trust.temperature)
-        for model in [trust.model, *members]
-    )
-    records: list[dict[str, float]] = []
-    for row, own, *others in zip(answers, *readers):
-        if at := chosen(slices, len(own)):
-            found = (
-                token_scores(own[at])
-                if hasattr(trust.model, "tokenizer")
-                else top_scores(own[at], vocab_size)
-            )
-            if others:
-                size = min(
-                    other.shape[1] for other in others
-                )  # models pad one vocabulary to different sizes
-                found["ensemble_kl"] = mean_pairwise_kl(
-                    np.exp([other[at, :size] for other in others])
-                )
-            records += [
-                dict(zip(found, values), row=row, position=t)
-                for t, *values in zip(at, *found.values())
-            ]
-    names = [
-        "msp",
-        "msp_squared",
-        "msp_minus_entropy",
-        "entropy",
-        "topk_entropy",
-        *["ensemble_kl"] * bool(members),
+        for model in models
     ]
-    return (
-        pd.DataFrame(records, columns=["row", "position", *names])
-        .set_index(["row", "position"])
-        .astype(float)
-    )
+    records = []
+    for row, logprobs, *member_logprobs in zip(answers, *readers):
+        positions = chosen(slices, len(logprobs))
+        if not positions:
+            continue
+        size = logprobs.shape[-1] if whole else vocab_size
+        ensemble = _member_probs(member_logprobs, positions)
+        tokens = NextTokens(logprobs[positions], whole, size or 0, ensemble)
+        values = available_scores(tokens)
+        for i, t in enumerate(positions):
+            record = {name: column[i] for name, column in values.items()}
+            records.append(record | {"row": row, "position": t})
+    names = [score.name for score in _columns(members) if isinstance(score, TokenScore)]
+    table = pd.DataFrame(records, columns=["row", "position", *names])
+    return table.set_index(["row", "position"]).astype(float)
+
+
+def _by_answer(
+    score: AnswerScore, trust: Trust, scores: TrustScores, answers: dict[int, Answer]
+) -> pd.Series[float]:
+    "One answer score, by row, for the answers that have what it needs."
+    usable = {}
+    for row, answer in answers.items():
+        sampled = SampledAnswer(answer, scores[row].tokens[0].rollouts)
+        if sampled.has(score.needs):
+            usable[row] = sampled
+    values = score.function(trust, list(usable.values())) if usable else []
+    return pd.Series(as_floats(values), index=list(usable), dtype=float)
 
 # %% ../nbs/06_trust_baselines.ipynb #63be3fcf
 def compare(
@@ -241,69 +371,40 @@ def compare(
     scores: TrustScores,
     positions: Positions = None,  # over which token scores are averaged
     *,
-    ensemble: Sequence[Any] = (),  # two or more models, for `ensemble_kl`
+    ensemble: Sequence[Model | PathLike] = (),  # two or more models, for `ensemble_kl`
     vocab_size: int | None = None,  # of a hosted model, for `topk_entropy`
 ) -> pd.DataFrame:
-    "TRUST and its rivals, with one row for each answer. `DIRECTIONS` has the sign of each column."
-    slices, members = parse_positions(positions), _members(trust, ensemble)
-    answers = {
-        i: _as_read(trust, row) for i, row in enumerate(scores) if row.status == "ok"
-    }
-    table = (
-        _by_token(trust, answers, members, slices, vocab_size)
-        .groupby("row")
-        .mean()
-        .reindex(list(answers))
-    )
-    table["expressed_confidence"] = expressed_confidence(
-        trust.model, list(answers.values())
-    )
-    if sampled := {
-        i: answer.chat[-1]["content"]
-        for i, answer in answers.items()
-        if scores[i].tokens[0].rollouts
-    }:
-        judge: Any = (
-            trust.judge
-            if hasattr(trust.judge, "entails")
-            else as_judge(cache=getattr(trust.model, "cache", None))
-        )
-        groups = meaning_groups(
-            list(sampled.values()),
-            [scores[i].tokens[0].rollouts for i in sampled],
-            judge.entails,
-        )
-        table["semantic_entropy"] = pd.Series(
-            map(semantic_entropy, groups), index=list(sampled)
-        )
-    columns = [name for name in DIRECTIONS if members or name != "ensemble_kl"]
-    return (
-        table.reindex(range(len(scores)))
-        .rename_axis(None)
-        .assign(trust=scores.trust)
-        .reindex(columns=columns)
-    )
+    "TRUST and its baselines for each answer. `DIRECTIONS` has the sign of each column."
+    slices = parse_positions(positions)
+    members = _members(trust, ensemble)
+    answers = _model_answers(trust, scores)
+    by_token = _by_token(trust, answers, members, slices, vocab_size)
+    token_means = by_token.groupby("row").mean()
+
+    table = pd.DataFrame({"trust": scores.trust})
+    for score in _columns(members):
+        if isinstance(score, TokenScore):
+            table[score.name] = token_means[score.name]
+        else:
+            table[score.name] = _by_answer(score, trust, scores, answers)
+    return table
 
 # %% ../nbs/06_trust_baselines.ipynb #d74be831
 def compare_tokens(
     trust: Trust,
     scores: TrustScores,
     *,
-    ensemble: Sequence[Any] = (),
+    ensemble: Sequence[Model | PathLike] = (),
     vocab_size: int | None = None,
 ) -> pd.DataFrame:
-    "Like `compare`, with one row for each token, indexed by the answer's `row` and the token's `position`."
-    answers = {
-        i: _as_read(trust, row) for i, row in enumerate(scores) if row.status == "ok"
-    }
-    own = pd.DataFrame(
-        [
-            (i, t, token.trust)
-            for i in answers
-            for t, token in enumerate(scores[i].tokens)
-        ],
-        columns=["row", "position", "trust"],
-    )
-    return own.set_index(["row", "position"]).join(
-        _by_token(trust, answers, _members(trust, ensemble), [slice(None)], vocab_size)
-    )
+    "Like `compare`, for each token, indexed by its answer's `row` and its `position`."
+    answers = _model_answers(trust, scores)
+    members = _members(trust, ensemble)
+    by_token = _by_token(trust, answers, members, [slice(None)], vocab_size)
+
+    records = []
+    for row in answers:
+        for t, token in enumerate(scores[row].tokens):
+            records.append((row, t, token.trust))
+    table = pd.DataFrame(records, columns=["row", "position", "trust"])
+    return table.set_index(["row", "position"]).join(by_token)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -26,20 +25,18 @@ class Token:
     end: int
     trust: float = math.nan  # NaN where it was not scored
     stderr: float = math.nan
-    rollouts: list[str] = field(
-        default_factory=list
-    )  # what each sample said from here on
+    rollouts: list[str] = field(default_factory=list)  # each sample, from here on
 
-
+# %% ../../nbs/internals/trust/answers.ipynb #b2514922
 @dataclass(frozen=True)
 class ScoredAnswer:
     "One answer, with a score for it and for its tokens."
 
-    prompt: Any
+    prompt: object  # as it was passed in: a string, or a list of chat messages
     response: str
     status: str
     tokens: list[Token] = field(default_factory=list)
-    exact: bool = True  # were the rollouts true continuations?
+    exact: bool = True  # whether the rollouts were true continuations
     finished: bool = True  # `False` if the limit on tokens ended the answer
     _answer: Answer | None = field(default=None, repr=False, compare=False)
 
@@ -56,8 +53,9 @@ class ScoredAnswer:
 
     @property
     def rises(self) -> list[float]:
-        "How much each token adds to the score; NaN unless it and the next were both scored."
-        return list(np.diff([token.trust for token in self.tokens], append=math.nan))
+        "The next token's score minus each token's; NaN unless both were scored."
+        scores = [token.trust for token in self.tokens]
+        return list(np.diff(scores, append=math.nan))
 
     def _repr_html_(self) -> str:
         from uqlit.trust.heatmap import to_html  # that module imports this one

@@ -25,22 +25,22 @@ def sample_pairs(samples: int, estimator: str) -> list[tuple[int, int]]:
     check_choice("estimator", estimator, ESTIMATORS)
     if estimator == "all-pairs":
         return list(combinations(range(samples), 2))
-    return [
-        (i, i + 1) for i in range(0, samples - 1, 2 if estimator == "disjoint" else 1)
-    ]
+    step = 2 if estimator == "disjoint" else 1
+    return [(i, i + 1) for i in range(0, samples - 1, step)]
 
 # %% ../../nbs/04_trust_theorem.ipynb #66488a53
 def variance(similarities: Floats, pairs: list[tuple[int, int]]) -> Floats:
     "An unbiased estimate of the variance of the mean over the last axis."
-    apart = np.array([[not set(p) & set(q) for q in pairs] for p in pairs], dtype=float)
-    if not apart.any():
+    independent = np.zeros((len(pairs), len(pairs)))
+    for a, pair in enumerate(pairs):
+        independent[a] = [set(pair).isdisjoint(other) for other in pairs]
+    if not independent.any():
         return np.full(similarities.shape[:-1], np.nan)
-    return as_floats(
-        similarities.mean(-1) ** 2
-        - ((similarities @ apart) * similarities).sum(-1) / apart.sum()
-    )
+    sum_of_products = ((similarities @ independent) * similarities).sum(-1)
+    theta_squared = sum_of_products / independent.sum()
+    return as_floats(similarities.mean(-1) ** 2 - theta_squared)
 
-
+# %% ../../nbs/04_trust_theorem.ipynb #4141566e
 def estimate(
     similarities: ArrayLike, pairs: list[tuple[int, int]]
 ) -> tuple[float, float]:
@@ -49,13 +49,16 @@ def estimate(
     judged = np.flatnonzero(~np.isnan(values))
     if not len(judged):
         return np.nan, np.nan
-    return float(values[judged].mean()), float(
-        np.sqrt(np.maximum(variance(values[judged], [pairs[i] for i in judged]), 0))
-    )
+    var = variance(values[judged], [pairs[i] for i in judged])
+    stderr = np.sqrt(np.maximum(var, 0))
+    return float(values[judged].mean()), float(stderr)
 
 # %% ../../nbs/04_trust_theorem.ipynb #9b2ee856
 def collision_bounds(probs: ArrayLike) -> tuple[Floats, Floats, Floats]:
     "The lower bound, the expected TRUST for an exact judge, and the upper bound."
     p = np.sort(as_floats(probs), -1)
-    p1, p2 = p[..., -1], p[..., -2]
-    return p1**2 + p2**2, (p**2).sum(-1), p1**2 + p2 * (1 - p1)
+    p1 = p[..., -1]
+    p2 = p[..., -2]
+    lower = p1**2 + p2**2
+    upper = p1**2 + p2 * (1 - p1)
+    return lower, (p**2).sum(-1), upper

@@ -8,10 +8,10 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 from ..core import limits
 from ..core.messages import InputError, check_choice, check_count, progress, warn
@@ -27,43 +27,48 @@ from uqlit.models.answers import (
     spans_of,
 )
 from ..models.loading import as_model
-from ..models.protocols import Model, Writer
+from ..models.protocols import Model, Remote, WhiteBox, Writer, cache_of
 from .answers import ScoredAnswer, Token
 from .estimators import ESTIMATORS, estimate, sample_pairs
-from .judges import CheckedJudge, Pair
-from .local_judges import as_judge
+from .judges import CheckedJudge, Pair, judge_name
+from .local_judges import JudgeLike, as_judge
 from .scores import TrustScores, report_answers
 
 # %% auto #0
-__all__ = ['Positions', 'parse_positions', 'chosen', 'pairs_to_judge', 'scored', 'score_rows', 'check_sampling', 'Trust']
+__all__ = ['Positions', 'parse_positions', 'chosen', 'pairs_to_judge', 'scored_tokens', 'scored', 'score_rows', 'check_sampling',
+           'WritingModel', 'Trust']
 
 # %% ../../nbs/05_trust.ipynb #1b5ee10b
 Positions = str | int | slice | Iterable[int] | None
 
 
+def _as_slice(part: str) -> slice:
+    "The slice for one position, such as 4, or one window, such as 5:15."
+    if ":" not in part:
+        return slice(int(part), int(part) + 1)
+    bounds = [int(bound) if bound else None for bound in part.split(":")]
+    return slice(*bounds)
+
+
 def parse_positions(positions: Positions) -> list[slice]:
     "`positions` as slices."
-    if positions is None or isinstance(positions, slice):
-        return [positions or slice(None)]
-    spec = (
-        ",".join(map(str, positions))
-        if isinstance(positions, Iterable) and not isinstance(positions, str)
-        else str(positions)
-    )
-    slices = []
-    for part in spec.replace(" ", "").replace("all", ":").split(","):
-        if not re.fullmatch(r"\d+|\d*:\d*(:[1-9]\d*)?", part):
-            raise InputError(
-                f"Cannot read the positions {spec!r}. Write all, 0, a list such as 0,4,8, or a window such as 5:15."
-            )
-        slices.append(
-            slice(*(int(n) if n else None for n in part.split(":")))
-            if ":" in part
-            else slice(int(part), int(part) + 1)
+    if positions is None:
+        return [slice(None)]
+    if isinstance(positions, slice):
+        return [positions]
+    if isinstance(positions, Iterable) and not isinstance(positions, str):
+        spec = ",".join(map(str, positions))
+    else:
+        spec = str(positions)
+    parts = spec.replace(" ", "").replace("all", ":").split(",")
+    if not all(re.fullmatch(r"\d+|\d*:\d*(:[1-9]\d*)?", part) for part in parts):
+        raise InputError(
+            f"Cannot read the positions {spec!r}. "
+            "Write all, 0, a list such as 0,4,8, or a window such as 5:15."
         )
-    return slices
+    return [_as_slice(part) for part in parts]
 
-
+# %% ../../nbs/05_trust.ipynb #643268d5
 def chosen(slices: list[slice], length: int) -> list[int]:
     "The positions that `slices` pick from an answer of `length` tokens."
     return sorted({t for part in slices for t in range(length)[part]})
@@ -73,85 +78,97 @@ def pairs_to_judge(
     answer: Answer, rolled: Continuations, pairs: list[tuple[int, int]]
 ) -> Iterator[Pair]:
     "The whole answers to compare, position by position."
-    for t, said in rolled.texts.items():
-        fixed = answer.text[: answer.cuts[t].char]
-        yield from (
-            Pair(answer.chat[-1]["content"], fixed + said[i], fixed + said[j])
-            for i, j in pairs
-        )
+    question = answer.chat[-1]["content"]
+    for t, rollouts in rolled.texts.items():
+        prefix = answer.text[: answer.cuts[t].char]
+        for i, j in pairs:
+            yield Pair(question, prefix + rollouts[i], prefix + rollouts[j])
+
+# %% ../../nbs/05_trust.ipynb #c3d1c83b
+def scored_tokens(
+    answer: Answer,
+    rolled: Continuations,
+    judged: Iterator[float],  # the similarities, in the order of `pairs_to_judge`
+    pairs: list[tuple[int, int]],
+) -> list[Token]:
+    "The tokens of an answer, with a score on each that has rollouts."
+    spans = spans_of(answer.cuts, answer.text)
+    tokens = [Token(answer.text[start:end], start, end) for start, end in spans]
+    for t, rollouts in rolled.texts.items():
+        similarities = [next(judged) for _ in pairs]
+        trust, stderr = estimate(similarities, pairs)
+        tokens[t] = replace(tokens[t], trust=trust, stderr=stderr, rollouts=rollouts)
+    return tokens
 
 # %% ../../nbs/05_trust.ipynb #e715b199
 def scored(
-    prompt: Any,
+    prompt: object,
     answer: Answer,
     rolled: Continuations,
     judged: Iterator[float],
     pairs: list[tuple[int, int]],
 ) -> ScoredAnswer:
     "An answer with its scores, taking the similarities of its pairs from `judged`."
-    scores = {
-        t: (*estimate([next(judged) for _ in pairs], pairs), said)
-        for t, said in rolled.texts.items()
-    }
-    spans = spans_of(answer.cuts, answer.text)
-    tokens = [
-        Token(answer.text[start:end], start, end, *scores.get(t, ()))
-        for t, (start, end) in enumerate(spans)
-    ]
+    tokens = scored_tokens(answer, rolled, judged, pairs)
     status = answer.status if answer.status != "ok" else rolled.status
     if status == "ok" and all(math.isnan(token.trust) for token in tokens):
-        status = "failed" if scores else "too_short"
+        status = "failed" if rolled.texts else "too_short"
     return ScoredAnswer(
         prompt, answer.text, status, tokens, rolled.exact, answer.finished, answer
     )
 
+# %% ../../nbs/05_trust.ipynb #11a6becd
+def _within_limit(answer: Answer, slices: list[slice], sampling: Sampling) -> Answer:
+    "`answer`, with the status `too_many` if its rollouts would take too many draws."
+    positions = len(chosen(slices, len(answer.cuts)))
+    length = max(sampling.max_new_tokens, len(answer.cuts))
+    draws = positions * sampling.samples * length
+    if answer.status == "ok" and draws > limits.DRAWS.most:
+        return replace(answer, status="too_many")
+    return answer
+
+
+def _warn_of_failures(similarities: Iterable[float]) -> None:
+    failed = [math.isnan(similarity) for similarity in similarities]
+    if any(failed):
+        warn(
+            f"The judge failed on {sum(failed)} of {len(failed)} pairs, "
+            "which are left out."
+        )
+
 # %% ../../nbs/05_trust.ipynb #44a7b3b8
 def score_rows(
-    trust: Trust,
-    prompts: list[Any],
+    trust: Trust,  # the model, the judge and the settings
+    prompts: Sequence[object],
     chats: list[Chat],
     responses: list[str | None],
     seeds: list[int],
     slices: list[slice],
 ) -> list[ScoredAnswer]:
     "Answer, roll out and judge a few rows together."
-    answers = trust.model.answers(
-        chats,
-        responses,
-        Sampling(trust.max_new_tokens, trust.answer_temperature),
-        seeds,
-    )
-    sizes = [
-        len(chosen(slices, len(a.cuts)))
-        * trust.samples
-        * max(trust.max_new_tokens, len(a.cuts))
-        for a in answers
-    ]
-    answers = [
-        replace(a, status="too_many")
-        if a.status == "ok" and size > limits.DRAWS.most
-        else a
-        for a, size in zip(answers, sizes)
-    ]
+    answering = Sampling(trust.max_new_tokens, trust.answer_temperature)
+    answers = trust.model.answers(chats, responses, answering, seeds)
+
+    sampling = Sampling(trust.max_new_tokens, trust.temperature, trust.samples)
+    answers = [_within_limit(answer, slices, sampling) for answer in answers]
     positions = [
-        chosen(slices, len(a.cuts)) if a.status == "ok" else [] for a in answers
+        chosen(slices, len(answer.cuts)) if answer.status == "ok" else []
+        for answer in answers
     ]
-    rolled = trust.model.continuations(
-        answers,
-        positions,
-        Sampling(trust.max_new_tokens, trust.temperature, trust.samples),
-        seeds,
-    )
+    continuations = trust.model.continuations(answers, positions, sampling, seeds)
+
     pairs = sample_pairs(trust.samples, trust.estimator)
-    judged = trust._judging.similarity(
-        [pair for row in zip(answers, rolled) for pair in pairs_to_judge(*row, pairs)]
-    )
-    if failures := sum(map(math.isnan, judged)):
-        warn(
-            f"The judge failed on {failures} of {len(judged)} pairs, which are left out."
-        )
-    in_order = iter(judged)
-    return [scored(*row, in_order, pairs) for row in zip(prompts, answers, rolled)]
+    to_judge: list[Pair] = []
+    for answer, rolled in zip(answers, continuations):
+        to_judge += pairs_to_judge(answer, rolled, pairs)
+    similarities = trust.checked_judge.similarity(to_judge)
+    _warn_of_failures(similarities)
+
+    judged = iter(similarities)
+    return [
+        scored(prompt, answer, rolled, judged, pairs)
+        for prompt, answer, rolled in zip(prompts, answers, continuations)
+    ]
 
 # %% ../../nbs/05_trust.ipynb #69b357db
 def check_sampling(
@@ -159,7 +176,7 @@ def check_sampling(
     max_new_tokens: int = 1,
     temperature: float = 1,
     answer_temperature: float = 0,
-    **_: Any,
+    **_: object,
 ) -> None:
     "Refuse settings that cannot work, before any work is done."
     check_count("samples", samples, 2)
@@ -168,33 +185,51 @@ def check_sampling(
     limits.NEW_TOKENS.check(max_new_tokens, f"max_new_tokens={max_new_tokens}")
     if not 0 < temperature < math.inf:
         raise InputError(
-            f"The temperature must be above 0, not {temperature}: at 0 all rollouts agree, whatever the model knows."
+            f"The temperature must be above 0, not {temperature}: "
+            "at 0 all rollouts agree, whatever the model knows."
         )
     if not 0 <= answer_temperature < math.inf:
         raise InputError(
             f"The answer's temperature must be 0 or more, not {answer_temperature}."
         )
 
+# %% ../../nbs/05_trust.ipynb #1e43cf8d
+@runtime_checkable
+class WritingModel(Model, Writer, Protocol):
+    "A model that also writes answers."
 
-def _settings(trust: Trust) -> dict[str, Any]:
-    names = {
-        "model": trust.model.name,
-        "revision": getattr(trust.model, "revision", None),
-    }
-    keys = (
-        "samples",
-        "estimator",
-        "temperature",
-        "answer_temperature",
-        "max_new_tokens",
-        "system",
-        "seed",
-    )
+
+def _as_writer(model: Model | PathLike) -> WritingModel:
+    loaded = as_model(model)
+    if not isinstance(loaded, WritingModel):
+        raise InputError(
+            f"{loaded.name!r} cannot write answers. Use a model from load_model."
+        )
+    return loaded
+
+
+def _settings(trust: Trust) -> dict[str, object]:
+    "What a scores file records of the scorer."
+    model = trust.model
     return {
-        **names,
-        "judge": getattr(trust.judge, "name", type(trust.judge).__name__),
-        **{k: getattr(trust, k) for k in keys},
+        "model": model.name,
+        "revision": model.revision if isinstance(model, WhiteBox) else None,
+        "judge": judge_name(trust.judge),
+        "samples": trust.samples,
+        "estimator": trust.estimator,
+        "temperature": trust.temperature,
+        "answer_temperature": trust.answer_temperature,
+        "max_new_tokens": trust.max_new_tokens,
+        "system": trust.system,
+        "seed": trust.seed,
     }
+
+
+def _batch_size(trust: Trust, slices: list[slice]) -> int:
+    "How many answers to score together: about 32 positions, or a server's fill."
+    positions = max(len(chosen(slices, trust.max_new_tokens)), 1)
+    at_least = trust.model.rows_at_once if isinstance(trust.model, Remote) else 4
+    return max(32 // positions, at_least)
 
 # %% ../../nbs/05_trust.ipynb #52a4e068
 class Trust:
@@ -203,87 +238,71 @@ class Trust:
     def __init__(
         self,
         model: Model | PathLike,  # a model, or its name
-        judge: Any = None,  # "entailment" (the default), "embedding", "exact", a model, or a function of two answers
+        # "entailment" (the default), "embedding", "exact", a model, or a function
+        # of two answers
+        judge: JudgeLike = None,
         *,
         samples: int = 6,  # rollouts at each position
         estimator: str = "chain",  # or "disjoint", "all-pairs"
         temperature: float = 1.0,  # of the rollouts
-        answer_temperature: float = 0.0,  # of an answer that the model writes; 0 takes the likeliest token
+        # of an answer that the model writes; 0 takes the likeliest token
+        answer_temperature: float = 0.0,
         max_new_tokens: int = 48,  # in a whole answer
         system: str | None = None,  # a system prompt
         seed: int = 0,
     ) -> None:
         check_sampling(samples, max_new_tokens, temperature, answer_temperature)
         check_choice("estimator", estimator, ESTIMATORS)
-        writer = as_model(model)
-        if not isinstance(writer, Writer):
-            raise InputError(
-                f"{writer.name!r} cannot write answers. Use a model from load_model."
-            )
-        self.judge = as_judge(
-            judge,
-            cache=getattr(writer, "cache", None),
-            load=partial(as_model, beside=writer),
-        )
-        self.model, self.system, self.seed = writer, system, seed
-        self.samples, self.estimator, self.max_new_tokens = (
-            samples,
-            estimator,
-            max_new_tokens,
-        )
-        self.temperature, self.answer_temperature, self._judging = (
-            temperature,
-            answer_temperature,
-            CheckedJudge(self.judge),
-        )
+        self.model = _as_writer(model)
+        load = partial(as_model, beside=self.model)
+        self.judge = as_judge(judge, cache=cache_of(self.model), load=load)
+        self._judging = CheckedJudge(self.judge)
+        self.samples = samples
+        self.estimator = estimator
+        self.temperature = temperature
+        self.answer_temperature = answer_temperature
+        self.max_new_tokens = max_new_tokens
+        self.system = system
+        self.seed = seed
+
+    @property
+    def checked_judge(self) -> CheckedJudge:
+        "The judge, asked about each pair once, and with its numbers checked."
+        return self._judging
 
     def score(
         self,
-        prompts: Any,  # strings, or lists of chat messages
-        responses: Any = None,  # the answers to score; the model writes any that is `None`
+        prompts: str | Iterable[object],  # strings, or lists of chat messages
+        # the answers to score; the model writes any that is `None`
+        responses: str | Iterable[str | None] | None = None,
         positions: Positions = None,  # all, or such as 0, "5:15", "::4", [0, 8]
     ) -> TrustScores:
         "Score the answer to each prompt."
-        (prompts, responses), slices = (
-            as_rows(prompts, responses),
-            parse_positions(positions),
-        )
-        scores = self.score_chunk(
-            prompts,
-            responses,
-            row_seeds([as_chat(prompt, self.system) for prompt in prompts], self.seed),
-            slices,
-        )
+        prompts, responses = as_rows(prompts, responses)
+        slices = parse_positions(positions)
+        chats = [as_chat(prompt, self.system) for prompt in prompts]
+        seeds = row_seeds(chats, self.seed)
+        scores = self.score_chunk(prompts, responses, seeds, slices)
         report_answers(Counter((answer.status, answer.exact) for answer in scores))
         return scores
 
     def score_chunk(
         self,
-        prompts: list[Any],
+        prompts: Sequence[object],
         responses: list[str | None],
         seeds: list[int],
         slices: list[slice],
     ) -> TrustScores:
-        chats, found = (
-            [as_chat(prompt, self.system) for prompt in prompts],
-            list[ScoredAnswer](),
-        )
-        size = max(
-            32 // max(len(chosen(slices, self.max_new_tokens)), 1),
-            getattr(self.model, "rows_at_once", 4),
-        )
+        "Score rows whose seeds are known, such as one part of a long file."
+        chats = [as_chat(prompt, self.system) for prompt in prompts]
+        size = _batch_size(self, slices)
+        answers: list[ScoredAnswer] = []
         with progress("TRUST", len(chats), "answer") as bar:
             for start in range(0, len(chats), size):
-                rows = slice(start, start + size)
-                found += score_rows(
-                    self,
-                    prompts[rows],
-                    chats[rows],
-                    responses[rows],
-                    seeds[rows],
-                    slices,
+                at = slice(start, start + size)
+                answers += score_rows(
+                    self, prompts[at], chats[at], responses[at], seeds[at], slices
                 )
-                bar.update(len(chats[rows]))
-        return TrustScores(
-            found, _settings(self), getattr(self.model, "tokenizer", None)
-        )
+                bar.update(len(chats[at]))
+        tokenizer = self.model.tokenizer if isinstance(self.model, WhiteBox) else None
+        return TrustScores(answers, _settings(self), tokenizer)
