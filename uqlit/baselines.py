@@ -362,8 +362,10 @@ def _by_answer(
         sampled = SampledAnswer(answer, scores[row].tokens[0].rollouts)
         if sampled.has(score.needs):
             usable[row] = sampled
-    values = score.function(trust, list(usable.values())) if usable else []
-    return pd.Series(as_floats(values), index=list(usable), dtype=float)
+    if not usable:
+        return pd.Series(dtype=float)
+    values = score.function(trust, list(usable.values()))
+    return pd.Series(as_floats(values), index=list(usable))
 
 # %% ../nbs/06_trust_baselines.ipynb #63be3fcf
 def compare(
