@@ -5,20 +5,18 @@
 # %% ../nbs/11_evaluation.ipynb #14c47fea
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import metrics
 from .core.arrays import Floats, as_floats
 from .core.messages import InputError
 from .core.prediction import Prediction
 from .core.texts import UNLABELLED, encode_labels
 
 # %% auto #0
-__all__ = ['SCORES', 'class_numbers', 'accuracy', 'nll', 'brier', 'ece', 'judged_rows', 'evaluate']
+__all__ = ['SCORES', 'SCORE_TITLES', 'class_numbers', 'accuracy', 'ece', 'nll', 'brier', 'judged_rows', 'evaluate']
 
 # %% ../nbs/11_evaluation.ipynb #00511a6d
 def class_numbers(labels: ArrayLike, rows: int, classes: int) -> NDArray[np.int64]:
@@ -26,7 +24,8 @@ def class_numbers(labels: ArrayLike, rows: int, classes: int) -> NDArray[np.int6
     y = as_floats(labels)
     if y.shape != (rows,) or not rows:
         raise ValueError(
-            f"Expected one label for each of {rows} rows (at least one), not shape {y.shape}."
+            f"Expected one label for each of {rows} rows (at least one), "
+            f"not shape {y.shape}."
         )
     if not np.isin(y, np.arange(classes)).all():
         raise ValueError(f"Labels must be class numbers from 0 to {classes - 1}.")
@@ -37,7 +36,8 @@ def _checked(probs: ArrayLike, labels: ArrayLike) -> tuple[Floats, NDArray[np.in
     p = as_floats(probs)
     if p.ndim != 2 or not np.isfinite(p).all():
         raise ValueError(
-            "Expected finite probabilities of shape (rows, classes); leave out unscored rows."
+            "Expected finite probabilities of shape (rows, classes); "
+            "leave out unscored rows."
         )
     return p, class_numbers(labels, *p.shape)
 
@@ -47,34 +47,46 @@ def accuracy(probs: ArrayLike, labels: ArrayLike) -> float:
     p, y = _checked(probs, labels)
     return float((p.argmax(-1) == y).mean())
 
-# %% ../nbs/11_evaluation.ipynb #75c53b34
-def nll(probs: ArrayLike, labels: ArrayLike, floor: float = 1e-12) -> float:
-    "Mean negative log-probability of the true class, in nats."
-    p, y = _checked(probs, labels)
-    return float(-np.log(np.maximum(p[np.arange(len(y)), y], floor)).mean())
-
-# %% ../nbs/11_evaluation.ipynb #034b7e9a
-def brier(probs: ArrayLike, labels: ArrayLike) -> float:
-    "Mean squared distance to the one-hot label, summed over classes."
-    p, y = _checked(probs, labels)
-    return float(((p - np.eye(p.shape[1])[y]) ** 2).sum(-1).mean())
-
 # %% ../nbs/11_evaluation.ipynb #94e75204
 def ece(probs: ArrayLike, labels: ArrayLike, n_bins: int = 10) -> float:
     "Expected calibration error of the most probable class."
     p, y = _checked(probs, labels)
     if n_bins < 1:
         raise ValueError(f"n_bins must be at least 1, not {n_bins}.")
-    confidence, correct = p.max(-1), p.argmax(-1) == y
-    bins = np.searchsorted(np.arange(1, n_bins) / n_bins, confidence, side="left")
-    return float(np.abs(np.bincount(bins, correct - confidence)).sum() / len(y))
+    confidence = p.max(-1)
+    correct = p.argmax(-1) == y
+    edges = np.arange(1, n_bins) / n_bins
+    bins = np.searchsorted(edges, confidence, side="left")
+    gaps = np.bincount(bins, weights=correct - confidence)
+    return float(np.abs(gaps).sum() / len(y))
+
+# %% ../nbs/11_evaluation.ipynb #75c53b34
+def nll(probs: ArrayLike, labels: ArrayLike, floor: float = 1e-12) -> float:
+    "Mean negative log-probability of the true class, in nats."
+    p, y = _checked(probs, labels)
+    of_label = p[np.arange(len(y)), y]
+    return float(-np.log(np.maximum(of_label, floor)).mean())
+
+# %% ../nbs/11_evaluation.ipynb #034b7e9a
+def brier(probs: ArrayLike, labels: ArrayLike) -> float:
+    "Mean squared distance to the one-hot label, summed over classes."
+    p, y = _checked(probs, labels)
+    one_hot = np.eye(p.shape[1])[y]
+    return float(((p - one_hot) ** 2).sum(-1).mean())
+
+# %% ../nbs/11_evaluation.ipynb #642c9fc5
+_TITLED: dict[Callable[[ArrayLike, ArrayLike], float], str] = {
+    accuracy: "Accuracy",
+    ece: "ECE",
+    nll: "NLL",
+    brier: "Brier",
+}
+SCORES = tuple(_TITLED)
+SCORE_TITLES = {score.__name__: title for score, title in _TITLED.items()}
 
 # %% ../nbs/11_evaluation.ipynb #3ceec03b
-SCORES = (metrics.accuracy, metrics.ece, metrics.nll, metrics.brier)
-
-
 def judged_rows(
-    prediction: Prediction, labels: Iterable[Any]
+    prediction: Prediction, labels: Iterable[object]
 ) -> tuple[Floats, NDArray[np.int64]]:
     "The probabilities and the class number of each row that has both."
     y = encode_labels(labels, prediction.classes, len(prediction))
@@ -85,12 +97,9 @@ def judged_rows(
         )
     return prediction.probs[judged], y[judged]
 
-
-def evaluate(prediction: Prediction, labels: Iterable[Any]) -> dict[str, float]:
-    "`accuracy`, `ece`, `nll` and `brier`, with the number of `rows` judged and of those `skipped`."
+# %% ../nbs/11_evaluation.ipynb #19fa5c8f
+def evaluate(prediction: Prediction, labels: Iterable[object]) -> dict[str, float]:
+    "`accuracy`, `ece`, `nll` and `brier`, with the `rows` judged and those `skipped`."
     probs, y = judged_rows(prediction, labels)
-    return {
-        **{score.__name__: score(probs, y) for score in SCORES},
-        "rows": len(y),
-        "skipped": len(prediction) - len(y),
-    }
+    scores = {score.__name__: score(probs, y) for score in SCORES}
+    return {**scores, "rows": len(y), "skipped": len(prediction) - len(y)}

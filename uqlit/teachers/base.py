@@ -6,36 +6,53 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Protocol, runtime_checkable
 
 from ..core.arrays import Floats
 from ..core.prediction import Prediction
 from ..core.texts import as_texts
+from ..data.task import Example, Task
 from ..entropy import decompose
 
 # %% auto #0
-__all__ = ['Ensemble']
+__all__ = ['Ensemble', 'PromptWeighted']
 
 # %% ../../nbs/internals/teachers/base.ipynb #78ce11ce
 class Ensemble:
-    "What teachers have in common, once they can score texts."
+    "The base of a teacher, which sets `classes` and `weights_`, and writes `_score`."
 
     classes: list[str]
-    weights_: Floats
+    weights_: Floats  # (members,)
 
     def _score(self, texts: list[str]) -> tuple[Floats, list[str]]:
+        "Probabilities of shape (texts, members, classes), and each text's status."
         raise NotImplementedError
 
     def members(self, texts: Iterable[str]) -> Floats:
         "Each member's probabilities, of shape (texts, members, classes)."
-        return self._score(as_texts(texts))[0]
+        probs, _ = self._score(as_texts(texts))
+        return probs
 
     def predict(self, texts: Iterable[str]) -> Prediction:
-        "The weighted mean of the members, with its uncertainty."
-        probs, status = self._score(rows := as_texts(texts))
+        "Score the texts, and return the members' weighted mean with its uncertainty."
+        rows = as_texts(texts)
+        probs, status = self._score(rows)
+        uncertainty = decompose(probs, self.weights_)
         return Prediction(
-            list(self.classes),
-            self.weights_ @ probs,
-            *decompose(probs, self.weights_),
-            status,
-            rows,
+            classes=list(self.classes),
+            probs=self.weights_ @ probs,
+            total=uncertainty.total,
+            aleatoric=uncertainty.aleatoric,
+            epistemic=uncertainty.epistemic,
+            status=status,
+            texts=rows,
         )
+
+# %% ../../nbs/internals/teachers/base.ipynb #45b1edc4
+@runtime_checkable
+class PromptWeighted(Protocol):
+    "A teacher with one member for each of its task's prompts."
+
+    task: Task
+    weights_: Floats  # (prompts,)
+    examples_: list[tuple[Example, ...]]  # the solved examples in each prompt
