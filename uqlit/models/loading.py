@@ -7,92 +7,183 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
-
-import torch
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..core.cache import Cache, as_cache
 from ..core.messages import InputError
 from ..core.storage import PathLike
-from uqlit.models.local.loading import (
-    DEFAULT_MODEL,
-    load_local,
-)
 from .protocols import HOSTED, Model, Remote, cache_of
 
+if TYPE_CHECKING:
+    import torch
+
+    from uqlit.models.hosted.server import Server
+
 # %% auto #0
-__all__ = ['is_hosted', 'load_model', 'as_model']
+__all__ = ['DEFAULT_MODEL', 'is_hosted', 'ModelFactory', 'load_model', 'as_model']
 
 # %% ../../nbs/internals/models/loading.ipynb #9fae4384
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
 def is_hosted(name: object) -> bool:
     "Is `name` the name of a model on a server?"
     return isinstance(name, str | os.PathLike) and str(name).startswith(HOSTED)
 
+# %% ../../nbs/internals/models/loading.ipynb #7a40b553
+@dataclass(frozen=True, kw_only=True)
+class ModelFactory:
+    "Builds models from their names. `load_model` describes the settings."
+
+    cache: PathLike | Cache | None = None
+    dry_run: bool = False
+    # For local models:
+    dtype: str | torch.dtype = "auto"
+    device: str = "auto"
+    revision: str | None = None
+    max_length: int | None = None
+    trust_remote_code: bool = False
+    # For hosted models:
+    base_url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    server: str = "auto"
+    concurrency: int = 8
+    max_requests: int | None = None
+    timeout: float = 120
+    extra: Mapping[str, object] | None = None
+    label_samples: int = 16
+
+    def load(self, name: PathLike) -> Model:
+        "The model called `name`."
+        if is_hosted(name):
+            return self._hosted(name, self.shared_server)
+        if self.dry_run:
+            return self._hosted(name, self.connect(self.base_url))
+        return self._local(name)
+
+    def _local(self, name: PathLike) -> Model:
+        from uqlit.models.local.loading import load_local
+
+        cache = self.shared_cache  # a bad folder is refused before the slow part
+        model = load_local(
+            name,
+            dtype=self.dtype,
+            device=self.device,
+            revision=self.revision,
+            max_length=self.max_length,
+            trust_remote_code=self.trust_remote_code,
+        )
+        model.cache = cache
+        return model
+
+    def _hosted(self, name: PathLike, server: Server) -> Model:
+        from uqlit.models.hosted.model import HostedModel
+
+        return HostedModel(server, str(name), self.label_samples)
+
+    def connect(self, base_url: str | None) -> Server:
+        "A new connection to the server at `base_url`, with its own count of requests."
+        from uqlit.models.hosted.connection import Connection
+        from uqlit.models.hosted.server import DryRunServer, Server
+
+        connection = Connection(base_url, self.api_key, self.timeout, self.max_requests)
+        server_class = DryRunServer if self.dry_run else Server
+        return server_class(
+            connection,
+            self.shared_cache,
+            kind=self.server,
+            concurrency=self.concurrency,
+            extra=self.extra,
+        )
+
+    @cached_property
+    def shared_server(self) -> Server:
+        "The server of all its hosted models."
+        return self.connect(self.base_url)
+
+    @cached_property
+    def shared_cache(self) -> Cache | None:
+        "The cache of all its models."
+        return as_cache(self.cache)
+
+    @property
+    def server_if_opened(self) -> Server | None:
+        "`shared_server`, but only if something has asked for it already."
+        return self.shared_server if "shared_server" in vars(self) else None
+
+    @property
+    def cache_if_opened(self) -> Cache | None:
+        "`shared_cache`, but only if something has asked for it already."
+        return self.shared_cache if "shared_cache" in vars(self) else None
+
 # %% ../../nbs/internals/models/loading.ipynb #e1df4e92
 def load_model(
-    name: PathLike = DEFAULT_MODEL,  # a hub id, a folder with a model or a LoRA adapter, or "openai:NAME"
+    # a hub id, a folder with a model or a LoRA adapter, or "openai:NAME"
+    name: PathLike = DEFAULT_MODEL,
     dtype: str | torch.dtype = "auto",  # or float32, bfloat16, float16
     *,
-    cache: PathLike
-    | Cache
-    | None = None,  # a folder that keeps its results, so none is computed twice
-    device: str = "auto",  # local: or cpu, cuda, cuda:1, ...; balanced spreads it over all GPUs
+    # a folder that keeps its results, so none is computed twice
+    cache: PathLike | Cache | None = None,
+    # local: or cpu, cuda, cuda:1, ...; balanced spreads it over all GPUs
+    device: str = "auto",
     revision: str | None = None,  # local: a branch, tag or commit on the hub
-    max_length: int
-    | None = None,  # local: most tokens in a prompt; else the context, up to 8,192
+    # local: most tokens in a prompt; else the context, up to 8,192
+    max_length: int | None = None,
     trust_remote_code: bool = False,  # local: allow the model's own Python code to run
-    base_url: str
-    | None = None,  # hosted: the server; by default `OPENAI_BASE_URL`, or OpenAI
+    # hosted: the server; by default `OPENAI_BASE_URL`, or OpenAI
+    base_url: str | None = None,
     api_key: str | None = None,  # hosted: by default `OPENAI_API_KEY`
-    server: str = "auto",  # hosted: or openai (Azure too), vllm, llama.cpp, ollama, other
-    concurrency: int = 8,  # hosted: most requests in flight
-    max_requests: int
-    | None = None,  # hosted: a cap on all the requests that this model sends
-    timeout: float = 120,  # hosted: seconds for one request
-    extra: Mapping[str, Any]
-    | None = None,  # hosted: fields for every request; `None` removes one
-    label_samples: int = 16,  # hosted: replies counted for each prompt, if there are no log-probabilities
+    # hosted: or openai (Azure too), vllm, llama.cpp, ollama, other
+    server: str = "auto",
+    concurrency: int = ModelFactory.concurrency,  # hosted: most requests in flight
+    # hosted: a cap on all the requests that this model sends
+    max_requests: int | None = None,
+    timeout: float = ModelFactory.timeout,  # hosted: seconds for one request
+    # hosted: fields for every request; `None` removes one
+    extra: Mapping[str, object] | None = None,
+    # hosted: replies counted for each prompt, if there are no log-probabilities
+    label_samples: int = ModelFactory.label_samples,
 ) -> Model:
     "Load a local language model, or connect to a hosted one."
-    if not str(name).startswith(HOSTED):
-        if base_url:
-            raise InputError(
-                f"A base URL is for hosted models. Name this one {HOSTED}{name}, or leave the URL out."
-            )
-        kept, model = (
-            as_cache(cache),
-            load_local(name, dtype, device, revision, max_length, trust_remote_code),
+    if base_url and not is_hosted(name):
+        raise InputError(
+            f"A base URL is for hosted models. Name this one {HOSTED}{name}, "
+            "or leave the URL out."
         )
-        model.cache = kept
-        return model
-    if revision or max_length:
+    if is_hosted(name) and (revision or max_length):
         raise InputError(
             "A hosted model takes no revision or max_length. Leave them out."
         )
-    from uqlit.models.hosted.connection import Connection
-    from uqlit.models.hosted.model import HostedModel
-    from uqlit.models.hosted.server import Server
-
-    connection = Connection(base_url, api_key, timeout, max_requests)
-    return HostedModel(
-        Server(connection, as_cache(cache), server, concurrency, extra),
-        str(name),
-        label_samples,
+    factory = ModelFactory(
+        cache=cache,
+        dtype=dtype,
+        device=device,
+        revision=revision,
+        max_length=max_length,
+        trust_remote_code=trust_remote_code,
+        base_url=base_url,
+        api_key=api_key,
+        server=server,
+        concurrency=concurrency,
+        max_requests=max_requests,
+        timeout=timeout,
+        extra=extra,
+        label_samples=label_samples,
     )
+    return factory.load(name)
 
 # %% ../../nbs/internals/models/loading.ipynb #4073d76b
-def as_model(model: Model | PathLike, beside: Any = None) -> Model:
+def as_model(model: Model | PathLike, beside: object = None) -> Model:
     "`model` itself, or the model that it names."
-    if (
-        isinstance(model, str)
-        and model.startswith(HOSTED)
-        and isinstance(beside, Remote)
-    ):
+    if isinstance(model, str) and is_hosted(model) and isinstance(beside, Remote):
         return beside.sibling(model)
     if isinstance(model, str | os.PathLike):
         return load_model(model, cache=cache_of(beside))
     if not isinstance(model, Model):
         raise InputError(
-            f"Expected a model's name or the result of load_model, not a {type(model).__name__}."
+            "Expected a model's name or the result of load_model, "
+            f"not a {type(model).__name__}."
         )
     return model
