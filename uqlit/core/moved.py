@@ -195,7 +195,8 @@ MOVED: dict[str, dict[str, str]] = {
         ),
     },
     "model_options": {
-        "commands.models": "is_hosted parse_extra ModelFlags Models estimate",
+        "models.loading": "is_hosted",
+        "commands.models": "parse_extra ModelFlags=Models Models estimate",
     },
     "models.answers": {"models.protocols": "Writer"},
     "models.attention": {
