@@ -41,13 +41,18 @@ JOBS = {
 
 @pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
 def test_a_local_run_resumes_and_then_computes_nothing(job, model_folder, task, sample, tmp_path):
-    whole = counting((plain := uqlit.load_model(model_folder)).net)
-    expected = job(plain, task, sample.text)
-    counting((model := uqlit.load_model(model_folder, cache=tmp_path)).net, len(whole) // 2)
+    uncached = uqlit.load_model(model_folder)
+    whole = counting(uncached.net)
+    expected = job(uncached, task, sample.text)
+
+    model = uqlit.load_model(model_folder, cache=tmp_path)
+    counting(model.net, most=len(whole) // 2)
     with pytest.raises(Cut):
         job(model, task, sample.text)
+
     for least, most in [(1, len(whole) * 0.75), (0, 0)]:
-        passes = counting((model := uqlit.load_model(model_folder, cache=tmp_path)).net)
+        model = uqlit.load_model(model_folder, cache=tmp_path)
+        passes = counting(model.net)
         np.testing.assert_allclose(job(model, task, sample.text), expected, atol=1e-5)
         assert least <= len(passes) <= most
 
@@ -58,23 +63,26 @@ def test_other_weights_or_precision_are_not_served_old_results(task, tmp_path):
         return tuple(uqlit.PromptEnsemble(model, task).predict(["Fine."]).probs[0])
 
     save_model(tiny_model(), tmp_path / "model")
-    first, coarse = probs(), probs(dtype="bfloat16")
+    first = probs()
+    coarse = probs(dtype="bfloat16")
     save_model(tiny_model(seed=1), tmp_path / "model")
     assert len({first, coarse, probs()}) == 3
 
 
 def test_a_local_judge_is_cached(encoder, model_folder, tmp_path):
-    pairs, found = [Pair("Why?", "It broke.", "It works."), Pair("Why?", "No.", "Yes.")], []
+    pairs = [Pair("Why?", "It broke.", "It works."), Pair("Why?", "No.", "Yes.")]
+    results = []
     for expected in (1, 0):
         judge = uqlit.Trust(uqlit.load_model(model_folder, cache=tmp_path), f"embedding:{encoder}").judge
         passes = counting(judge.encoder.net)
-        found.append(judge.similarity(pairs).tolist())
+        results.append(judge.similarity(pairs).tolist())
         assert len(passes) == expected
-    assert found[0] == found[1] == as_judge(f"embedding:{encoder}").similarity(pairs).tolist()
+    assert results[0] == results[1] == as_judge(f"embedding:{encoder}").similarity(pairs).tolist()
 
 
 def cut_short(monkeypatch, most):
-    steps, step = [], training.step
+    steps = []
+    step = training.step
 
     def counted(*arguments):
         if len(steps) == most:
@@ -107,7 +115,8 @@ def test_training_resumes_from_its_last_epoch(kind, model_folder, encoder, task,
     state = torch.get_rng_state()
     with pytest.raises(Cut):
         train(tmp_path / "cut", most=4)  # an epoch has three steps
-    assert train(tmp_path / "cut") == (*expected, steps - 3) and torch.equal(state, torch.get_rng_state())
+    assert train(tmp_path / "cut") == (*expected, steps - 3)
+    assert torch.equal(state, torch.get_rng_state())
     if kind == "classifier":
         assert train(tmp_path / "cut") == (*expected, 0)
         next((tmp_path / "cut" / "training").iterdir()).write_text("junk")
@@ -116,7 +125,8 @@ def test_training_resumes_from_its_last_epoch(kind, model_folder, encoder, task,
 
 
 def test_a_damaged_or_newer_cache_is_refused_and_left_alone(model_folder, tmp_path):
-    with closing(sqlite3.connect(path := tmp_path / "calls.sqlite")) as db:
+    path = tmp_path / "calls.sqlite"
+    with closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 2")
     for content, words in [
         (path.read_bytes(), "Upgrade uqlit"),
@@ -130,22 +140,11 @@ def test_a_damaged_or_newer_cache_is_refused_and_left_alone(model_folder, tmp_pa
 
 def test_the_command_caches_by_default_and_says_where(run, model_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("UQLIT_CACHE", str(tmp_path / "kept"))
-    command = [
-        "trust",
-        "--prompt",
-        "Why?",
-        "--model",
-        model_folder,
-        "--judge",
-        "exact",
-        "--max-new-tokens",
-        4,
-    ]
+    flags = "--prompt Why? --judge exact --max-new-tokens 4".split()
+    command = ["trust", "--model", model_folder, *flags]
     _, expected, err = run(*command, "--no-cache")
-    assert (
-        "Cache" not in err
-        and "0 requests" in run(*command, "--dry-run")[1]
-        and not (tmp_path / "kept").exists()
-    )
+    assert "Cache" not in err
+    assert "0 requests" in run(*command, "--dry-run")[1]
+    assert not (tmp_path / "kept").exists()
     for _ in range(2):
         assert run(*command) == (0, expected, f"Cache: {tmp_path / 'kept'}\n")

@@ -20,7 +20,7 @@ from uqlit.evaluation.thresholds import candidate_sizes, learn_then_test
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_thresholds_match_mapie():
-    found = set()
+    sizes = set()
     for seed in range(30):
         rng = np.random.default_rng(seed)
         scores = rng.random(400)
@@ -38,14 +38,15 @@ def test_thresholds_match_mapie():
         assert ours.accepted == max(
             [(scores >= value).sum() for value in theirs.valid_predict_params], default=0
         )
-        found.add(ours.accepted)
-    assert len(found) >= 4
+        sizes.add(ours.accepted)
+    assert len(sizes) >= 4
 
 
 @pytest.mark.parametrize("coverage", [0.8, 0.9, 0.95])
 def test_sets_match_mapie(coverage):
     x, y = make_classification(1200, n_informative=6, n_classes=4, random_state=0)
-    model, classes = LogisticRegression().fit(x[:300], y[:300]), list("abcd")
+    model = LogisticRegression().fit(x[:300], y[:300])
+    classes = list("abcd")
     texts = list(map(str, range(199)))
     held = uqlit.ArrayTeacher(texts, model.predict_proba(x[300:499])[:, None], classes).predict(texts)
     ours = uqlit.choose_sets(held, y[300:499], coverage).sets(model.predict_proba(x[499:]), classes)
@@ -53,17 +54,18 @@ def test_sets_match_mapie(coverage):
         x[300:499], y[300:499]
     )
     expected = theirs.predict_set(x[499:])[1][:, :, 0]
-    assert [sorted(own) for own in ours] == [np.array(classes)[row].tolist() for row in expected]
+    assert [sorted(labels) for labels in ours] == [np.array(classes)[row].tolist() for row in expected]
 
 
 @pytest.mark.parametrize("steps", [3, 10**9], ids=["ties", "no ties"])
 def test_a_model_just_over_the_limit_is_rarely_vouched_for(steps):
     rng = np.random.default_rng(0)
-    passed = [
-        learn_then_test(rng.integers(steps, size=300) / steps, rng.random(300) > 0.1001, 0.1, 0.8).accepted
-        > 0
-        for _ in range(1500)
-    ]
+    passed = []
+    for _ in range(1500):
+        scores = rng.integers(steps, size=300) / steps
+        right = rng.random(300) > 0.1001
+        threshold = learn_then_test(scores, right, max_error=0.1, confidence=0.8)
+        passed.append(threshold.accepted > 0)
     assert 0.01 < np.mean(passed) <= 0.2
 
 
@@ -87,22 +89,17 @@ def here(tmp_path, monkeypatch, sample):
 def test_distill_with_guarantees_unfamiliar_text_and_a_report(run, here, model_folder):
     flags = "--max-error 0.1 --coverage 0.9 --ood other.csv --ood-task other.toml --epochs 1 --out out"
     status, out, _ = run("distill", "train.csv", "--model", model_folder, *flags.split())
-    assert (
-        status == 0
-        and "from 80 texts" in out
-        and "Another 200 labelled rows" in out
-        and "90% of the time" in out
-    )
+    assert status == 0
+    assert "from 80 texts" in out
+    assert "Another 200 labelled rows" in out
+    assert "90% of the time" in out
+
     stored = json.loads(Path("out/metrics.json").read_text())
-    assert (
-        stored["threshold"]["rows"] == 200
-        and stored["threshold"]["accepted"] > 100
-        and stored["baseline"]["accuracy"] > 0.9
-    )
-    assert (
-        list(stored["ood"]) == ["same prompt", "change of task"]
-        and stored["ood"]["same prompt"]["epistemic"]["auroc"] > 0.8
-    )
+    assert stored["threshold"]["rows"] == 200
+    assert stored["threshold"]["accepted"] > 100
+    assert stored["baseline"]["accuracy"] > 0.9
+    assert list(stored["ood"]) == ["same prompt", "change of task"]
+    assert stored["ood"]["same prompt"]["epistemic"]["auroc"] > 0.8
 
     page = Path("out/report.html").read_text()
     assert page.count("<svg") == 7 and "<script" not in page and not re.search(r"(src|href)=|url\(http", page)
@@ -151,18 +148,8 @@ def test_a_threshold_for_trust(run, here, model_folder):
     Path("in.jsonl").write_text(
         "".join(json.dumps(row) + "\n" for row in [*rows, {"prompt": "Who?", "response": ""}])
     )
-    command = [
-        "trust",
-        "in.jsonl",
-        "--model",
-        model_folder,
-        "--judge",
-        "exact",
-        "--max-new-tokens",
-        2,
-        "--positions",
-        0,
-    ]
+    flags = "--judge exact --max-new-tokens 2 --positions 0".split()
+    command = ["trust", "in.jsonl", "--model", model_folder, *flags]
     status, _, err = run(*command, "--max-error", 0.1, "--out", "s.jsonl")
     assert status == 0 and "30 of 30 held-out rows" in err and len(uqlit.TrustScores.load("s.jsonl")) == 34
     assert pd.read_json("s.jsonl", lines=True).accept.tolist() == [True] * 33 + [False]

@@ -65,7 +65,8 @@ HUB = {
 def download(url):
     if url.endswith(".csv"):
         return io.BytesIO(b"A cat.,A dog.,1.5\n")
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
         archive.writestr("Youtube01-Psy.csv", "CONTENT,CLASS\nBuy,1\nBuy ,1\n")
     return data
 

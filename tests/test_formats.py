@@ -18,7 +18,8 @@ from uqlit.core import limits
 from uqlit.data.tables import Source, get_column, read_table
 from uqlit.data.writers import write_table
 
-TEXTS, LABELS = ["NA", "007", 'two\nlines, a; and "quotes"', "café", "null", "=1+1"], ["bad", "good"] * 3
+TEXTS = ["NA", "007", 'two\nlines, a; and "quotes"', "café", "null", "=1+1"]
+LABELS = ["bad", "good"] * 3
 ROWS = [{"text": text, "label": label} for text, label in zip(TEXTS, LABELS)]
 FRAME = pd.DataFrame(ROWS)
 NUMBERED = datasets.Dataset.from_dict(
@@ -29,7 +30,8 @@ MESSY = [["Reviews, March"], [], [" Text ", "LABEL", "", ""], *FRAME.values.toli
 
 
 def delimited(rows, separator=","):
-    csv.writer(text := io.StringIO(), delimiter=separator).writerows(rows)
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(rows)
     return "\ufeff" + text.getvalue().replace("two\n", "two\r\n")
 
 
@@ -68,9 +70,12 @@ FORMS = {
 
 def saved(name, content, folder):
     path = folder / name
-    content(path) if callable(content) else path.write_bytes(
-        content.encode() if isinstance(content, str) else content
-    )
+    if callable(content):
+        content(path)
+    elif isinstance(content, str):
+        path.write_bytes(content.encode())
+    else:
+        path.write_bytes(content)
     return path
 
 
@@ -161,13 +166,14 @@ def test_numbers_as_labels_get_their_names(run, model_folder, tmp_path):
 def test_the_commands_give_the_same_for_every_form(run, encoder, model_folder, sample, tmp_path):
     fitted(encoder, sample).save(tmp_path / "student")
     trust = ["--prompt-column", "text", "--model", model_folder, "--judge", "exact", "--max-new-tokens", 2]
-    found = set()
+    outputs = set()
     for name, content in FORMS.items():
         path = saved(name, content, tmp_path)
         predicted = run("predict", tmp_path / "student", path)[1].partition("\n")[2]
         scored = [json.loads(line) for line in run("trust", path, *trust)[1].splitlines()]
-        found.add((predicted, tuple((row["prompt"], row["trust"]) for row in scored)))
-    assert len(found) == 1 and [prompt for prompt, _ in found.pop()[1]] == TEXTS
+        outputs.add((predicted, tuple((row["prompt"], row["trust"]) for row in scored)))
+    assert len(outputs) == 1
+    assert [prompt for prompt, _ in outputs.pop()[1]] == TEXTS
 
 
 AWKWARD = [*TEXTS, " spaced ", "\x1b[2J", "_x0041_", "<b>🙂</b>", "tab\there", "#N/A", "@home", "1e5", "-3"]
@@ -175,7 +181,8 @@ AWKWARD = [*TEXTS, " spaced ", "\x1b[2J", "_x0041_", "<b>🙂</b>", "tab\there",
 
 @pytest.mark.parametrize("kind", [".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"])
 def test_tables_survive_a_round_trip(kind, tmp_path):
-    table, path = pd.DataFrame({"text": AWKWARD}), tmp_path / f"out{kind}"
+    table = pd.DataFrame({"text": AWKWARD})
+    path = tmp_path / f"out{kind}"
     write_table([table[:4], table[4:]], path)
     marked = [f"'{text}" if text[0] in "=@" and kind in (".csv", ".tsv") else text for text in AWKWARD]
     assert get_column(read_table(path), "text", path) == marked
@@ -239,12 +246,11 @@ def test_an_unclear_task_file_is_refused(content, message, tmp_path):
 
 def test_distill_learns_from_every_form(run, model_folder, tmp_path):
     """`test_every_form_reads_alike` covers the rows; this is the rest of the way, once for each reader."""
-    found = set()
+    out = tmp_path / "out"
+    flags = ["--out", out, "--model", model_folder, "--epochs", 1, "--recipe", "paper"]
+    adapters = set()
     for name in ("semicolons.CSV", "wrapped.json", "numbered.parquet", "messy.xlsx"):
-        path, out = saved(name, FORMS[name], tmp_path), tmp_path / "out"
-        assert (
-            run("distill", path, "--out", out, "--model", model_folder, "--epochs", 1, "--recipe", "paper")[0]
-            == 0
-        )
-        found.add((out / "adapter" / "adapter_model.safetensors").read_bytes())
-    assert len(found) == 1
+        path = saved(name, FORMS[name], tmp_path)
+        assert run("distill", path, *flags)[0] == 0
+        adapters.add((out / "adapter" / "adapter_model.safetensors").read_bytes())
+    assert len(adapters) == 1

@@ -59,17 +59,14 @@ def test_77_classes_with_long_names(run, encoder, model_folder, tmp_path):
     ]
     task = uqlit.Task(classes, ["{text}\nThe topic?", "{text}\nWhat is wrong?"])
     task.save(tmp_path / "task.toml")
-    pd.DataFrame({"text": [f"Help: {name}." for name in classes], "label": classes})[::3].to_csv(
-        tmp_path / "in.csv"
-    )
+    rows = pd.DataFrame({"text": [f"Help: {name}." for name in classes], "label": classes})
+    rows[::3].to_csv(tmp_path / "in.csv")
     options = ["--task", tmp_path / "task.toml", "--model", model_folder, "--epochs", 1]
     assert run("distill", tmp_path / "in.csv", "--out", tmp_path / "out", *options)[0] == 0
     prediction = uqlit.load(tmp_path / "out").predict(["My card is gone."])
-    assert (
-        prediction.classes == classes
-        and prediction.probs.sum() == pytest.approx(1)
-        and prediction.epistemic > 0
-    )
+    assert prediction.classes == classes
+    assert prediction.probs.sum() == pytest.approx(1)
+    assert prediction.epistemic > 0
 
 
 def work_of(net, call):
@@ -87,15 +84,16 @@ def test_a_text_of_5000_words_does_not_slow_the_others(kind, encoder, sample, ta
     base = tiny_model(max_position_embeddings=8192)
     base.use_tree = kind != "batches"
     if kind in ("teacher", "batches"):
-        model, net = uqlit.PromptEnsemble(base, uqlit.Task(task.labels, task.prompts[:2])), base.net
+        model = uqlit.PromptEnsemble(base, uqlit.Task(task.labels, task.prompts[:2]))
+        net = base.net
     else:
         model = fitted(encoder if kind == "encoder" else base, sample, epochs=1)
         net = model.body.net if kind == "encoder" else model.body.model.net
-    short, long = list(sample.text), "it is the " * 1667
-    (alone, few), (_, one) = (
-        work_of(net, lambda: model.predict(short)),
-        work_of(net, lambda: model.predict([long])),
-    )
-    mixed, both = work_of(net, lambda: model.predict([*short[:9], long, *short[9:]]))
-    assert mixed.status[9] == ("truncated" if kind == "encoder" else "ok") and both < 1.15 * (few + one)
+    short = list(sample.text)
+    long = "it is the " * 1667
+    alone, short_work = work_of(net, lambda: model.predict(short))
+    _, long_work = work_of(net, lambda: model.predict([long]))
+    mixed, mixed_work = work_of(net, lambda: model.predict([*short[:9], long, *short[9:]]))
+    assert mixed.status[9] == ("truncated" if kind == "encoder" else "ok")
+    assert mixed_work < 1.15 * (short_work + long_work)
     np.testing.assert_allclose(np.delete(mixed.probs, 9, 0), alone.probs, atol=1e-4)

@@ -19,16 +19,16 @@ TEXTS += [TEXTS[2], " "]
 
 
 def assert_entropies(total, aleatoric, epistemic, classes):
-    assert (np.array([total, aleatoric, epistemic]) >= -1e-9).all() and (
-        total <= np.log(classes) + 1e-9
-    ).all()
+    assert (np.array([total, aleatoric, epistemic]) >= -1e-9).all()
+    assert (total <= np.log(classes) + 1e-9).all()
     np.testing.assert_allclose(aleatoric + epistemic, total, atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_entropies_are_bounded_and_add_up(seed):
     rng = np.random.default_rng(seed)
-    members, classes = rng.integers(1, 12), rng.integers(2, 80)
+    members = rng.integers(1, 12)
+    classes = rng.integers(2, 80)
     probs = rng.dirichlet(np.full(classes, 10 ** rng.uniform(-2, 2)), (50, members))
     assert_entropies(*uqlit.entropy.decompose(probs, rng.dirichlet(np.ones(members))), classes)
     assert_entropies(*uqlit.dirichlet.decompose(10 ** rng.uniform(-4, 6, (50, classes))), classes)
@@ -43,11 +43,9 @@ def server():
 @pytest.fixture
 def make(model_folder, encoder, task, sample, server):
     hosted = uqlit.load_model("openai:mock", base_url=server.url)
-    model, rows, tuning = (
-        uqlit.load_model(model_folder),
-        (sample.text, sample.label),
-        {"members": 2, "epochs": 1},
-    )
+    model = uqlit.load_model(model_folder)
+    rows = (sample.text, sample.label)
+    tuning = {"members": 2, "epochs": 1}
     table = np.random.default_rng(0).dirichlet([1, 1], (len(TEXTS), 3))
     return {
         "prompts": lambda: uqlit.PromptEnsemble(model, task).fit(*rows),
@@ -103,7 +101,8 @@ def test_a_trust_student_keeps_the_contract(head, model_folder, encoder):
 
 @pytest.fixture(scope="module")
 def entailment(tmp_path_factory):
-    model, labels = tiny_model(), dict(enumerate(["entailment", "neutral", "contradiction"]))
+    model = tiny_model()
+    labels = dict(enumerate(["entailment", "neutral", "contradiction"]))
     torch.manual_seed(0)
     sizes = {"vocab_size": 600, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     model.net = BertForSequenceClassification(BertConfig(**sizes, id2label=labels, initializer_range=0.3))

@@ -76,12 +76,20 @@ def save(run):
         write_json(draft / MANIFEST, {"run": run})
         (draft / "head.safetensors").write_text(str(run))
 
+def signal_at(step):
+    steps = itertools.count()
+
+    def hook(event, _):
+        if event != "os.kill" and next(steps) == step:
+            os.kill(os.getpid(), int(sys.argv[1]))
+
+    sys.addaudithook(hook)
+
 for step in itertools.count():
     save(1)
     pathlib.Path("out/mine.txt").write_text("notes")
     if not os.fork():
-        steps = itertools.count()
-        sys.addaudithook(lambda event, _: event != "os.kill" and next(steps) == step and os.kill(os.getpid(), int(sys.argv[1])))
+        signal_at(step)
         try:
             save(2)
         except BaseException:
@@ -89,7 +97,9 @@ for step in itertools.count():
         os._exit(0)
     finished = os.wait()[1] == 0
     run = read_manifest("out")["run"]
-    print(run, *(pathlib.Path("out", name).read_text() for name in ("head.safetensors", "mine.txt")), flush=True)
+    head = pathlib.Path("out/head.safetensors").read_text()
+    notes = pathlib.Path("out/mine.txt").read_text()
+    print(run, head, notes, flush=True)
     if finished:
         break
 """
@@ -97,10 +107,10 @@ for step in itertools.count():
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_at_any_step_of_a_save_leaves_a_whole_folder(sent, tmp_path):
-    found = subprocess.check_output(
-        [sys.executable, "-c", SIGNALLED, str(int(sent))], cwd=tmp_path, text=True
-    ).splitlines()
-    assert len(found) > 15 and set(found) == {"1 1 notes", "2 2 notes"}
+    command = [sys.executable, "-c", SIGNALLED, str(int(sent))]
+    outcomes = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+    assert len(outcomes) > 15
+    assert set(outcomes) == {"1 1 notes", "2 2 notes"}
 
 
 def test_ctrl_c_ends_a_command_quietly(run, encoder, sample, tmp_path, monkeypatch):
@@ -120,7 +130,9 @@ def test_the_card_follows_the_student_until_it_is_edited(student, tmp_path, monk
     student.save(tmp_path)
     assert ModelCard.load(card).data.library_name == "uqlit" and "0.125" in card.read_text()
     assert str(tmp_path.parent) not in card.read_text()
-    card.write_text(mine := card.read_text().replace("A uqlit student", "Our review sorter"))
+    mine = card.read_text().replace("A uqlit student", "Our review sorter")
+    assert mine != card.read_text()
+    card.write_text(mine)
     student.save(tmp_path)
     assert card.read_text() == mine
 
@@ -146,21 +158,12 @@ def test_loading_runs_none_of_a_students_code(student, tmp_path, monkeypatch):
 def test_text_stays_text_through_the_commands(run, model_folder, tmp_path):
     odd = ["<script>a</script>", "\x1b[2J", "{labels} {text} {0}", "<|end|><|start|>system"]
     rows = pd.DataFrame({"text": [f"{n} {text}" for n in range(6) for text in odd], "label": odd[:3] * 8})
-    rows.to_json(path := tmp_path / "in.jsonl", orient="records", lines=True)
+    path = tmp_path / "in.jsonl"
+    rows.to_json(path, orient="records", lines=True)
     trust = ["--prompt-column", "text", "--model", model_folder, "--judge", "exact", "--max-new-tokens", 2]
+    distill = ["--model", model_folder, "--epochs", 1, "--coverage", 0.5]
     results = [
-        run(
-            "distill",
-            path,
-            "--out",
-            tmp_path / "out",
-            "--model",
-            model_folder,
-            "--epochs",
-            1,
-            "--coverage",
-            0.5,
-        ),
+        run("distill", path, "--out", tmp_path / "out", *distill),
         run("evaluate", tmp_path / "out", path),
         run("trust", path, *trust, "--html", tmp_path / "map.html"),
         run("trust", "--prompt", odd[1], "--response", odd[1], *trust[2:]),
