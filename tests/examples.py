@@ -1,6 +1,7 @@
 """Examples of the stored formats. `python tests/examples.py NAME` makes a new set in tests/stored/NAME.
 
-The repository holds no model weights. A weights file is kept as the list of its tensors, which `fill` gives seeded values.
+The repository holds no model weights. A weights file is kept as the list of its tensors, which `fill` gives
+seeded values.
 """
 
 import json
@@ -30,8 +31,13 @@ def fill(folder):
         tensors = {}
         for name, (dtype, shape) in json.loads(listing.read_text()).items():
             values = np.random.RandomState(zlib.crc32(name.encode())).uniform(-0.3, 0.3, shape)
-            values = values / 10 if "shrunk" in name else values + [3, 7] if "marks" in name else values
-            tensors[name] = np.array(values + ("norm" in name.lower() or "spread" in name), dtype)
+            if "shrunk" in name:
+                values = values / 10
+            elif "marks" in name:
+                values = values + [3, 7]
+            if "norm" in name.lower() or "spread" in name:
+                values = values + 1
+            tensors[name] = np.array(values, dtype)
         save_file(tensors, str(listing).replace(".tensors.json", ".safetensors"), {"format": "pt"})
 
 
@@ -44,7 +50,8 @@ def said_by(folder, name):
 
 def cached_calls(folder):
     """Asks the base model for label scores and rollouts. Gives its cache."""
-    model = uqlit.load_model(folder / "base", cache=(cache := Cache(folder / "cache")))
+    cache = Cache(folder / "cache")
+    model = uqlit.load_model(folder / "base", cache=cache)
     model.identity = "the example"  # a folder's own has its path and its files' times
     uqlit.PromptEnsemble(model, uqlit.Task.load(folder / "task.toml")).predict(TEXTS)
     return cache, uqlit.Trust(model, "exact", samples=2, max_new_tokens=2).score(TEXTS)
@@ -52,29 +59,13 @@ def cached_calls(folder):
 
 def write_for_users(folder, out):
     """The two formats that uqlit only writes."""
-    rows, task = uqlit.load_sample().head(30), folder / "task.toml"
+    rows = uqlit.load_sample().head(30)
+    task = folder / "task.toml"
     out.mkdir()
     rows.to_csv(out / "rows.csv")
-    main(
-        list(
-            map(
-                str,
-                [
-                    "distill",
-                    out / "rows.csv",
-                    "--task",
-                    task,
-                    "--model",
-                    folder / "base",
-                    "--epochs",
-                    0,
-                    "--no-cache",
-                    "--out",
-                    out / "run",
-                ],
-            )
-        )
-    )
+    inputs = ["distill", out / "rows.csv", "--task", task, "--model", folder / "base"]
+    options = ["--epochs", 0, "--no-cache", "--out", out / "run"]
+    main([str(argument) for argument in inputs + options])
     shutil.copy(out / "run" / "metrics.json", out)
     _write_members(
         uqlit.PromptEnsemble(folder / "base", uqlit.Task.load(task)), TEXTS, out / "teacher.parquet"
@@ -88,7 +79,8 @@ class OneNumber(Objective):
 
     def __init__(self, fails_at=np.inf):
         super().__init__()
-        self.x, self.fails_at = torch.nn.Parameter(torch.zeros(())), fails_at
+        self.x = torch.nn.Parameter(torch.zeros(()))
+        self.fails_at = fails_at
 
     def forward(self, rows):
         return (self.x - 3) ** 2
@@ -102,17 +94,17 @@ class OneNumber(Objective):
 
 
 def make(folder):
-    rows, task = (
-        uqlit.load_sample().head(12),
-        uqlit.Task(["negative", "positive"], ["{text}\nGood?", "{text}\nBad?"]),
-    )
-    model, encoder = tiny_model(), tiny_model()
+    rows = uqlit.load_sample().head(12)
+    task = uqlit.Task(["negative", "positive"], ["{text}\nGood?", "{text}\nBad?"])
+    model = tiny_model()
+    encoder = tiny_model()
     encoder.net = BertModel(
         BertConfig(
             vocab_size=600, hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8
         )
     )
-    base, scratch = save_model(model, folder / "base"), save_model(encoder, folder / "scratch")
+    base = save_model(model, folder / "base")
+    scratch = save_model(encoder, folder / "scratch")
     teacher = uqlit.PromptEnsemble(base, task).fit(rows.text, rows.label)
     for name, options in zip(STUDENTS, [{}, {"recipe": "paper"}, {"backbone": scratch}]):
         student = uqlit.distill(teacher, rows.text, rows.label, epochs=1, **options)

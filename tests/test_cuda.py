@@ -42,9 +42,8 @@ def test_a_weight_teacher_teaches_an_encoder(kind, make, encoder, task, sample, 
     student = uqlit.distill(
         teacher.fit(sample.text, sample.label), sample.text, sample.label, backbone=encoder, epochs=1
     )
-    assert (
-        student.body.net.device.type == "cuda" and np.isfinite(student.predict(sample.text).epistemic).all()
-    )
+    assert student.body.net.device.type == "cuda"
+    assert np.isfinite(student.predict(sample.text).epistemic).all()
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
@@ -79,6 +78,7 @@ def test_a_7b_model_trains_in_20_gb(task, sample):
     torch.cuda.set_per_process_memory_fraction(20e9 / total)
     try:
         student = uqlit.distill(uqlit.PromptEnsemble(model, task, recipe="paper"), texts, epochs=1)
-        assert np.isfinite(student.predict(texts).probs).all() and student.body.checkpointing
+        assert np.isfinite(student.predict(texts).probs).all()
+        assert student.body.checkpointing
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)

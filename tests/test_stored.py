@@ -1,4 +1,7 @@
-"""What earlier releases stored still opens, and says the same. Never change a set in tests/stored: add one."""
+"""What earlier releases stored still opens, and says the same.
+
+Never change a set in tests/stored: add one.
+"""
 
 import json
 import shutil
@@ -15,7 +18,8 @@ from examples import STUDENTS, TEXTS, OneNumber, cached_calls, fill, said_by, wr
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
 def folder(request, tmp_path):
-    fill(copy := shutil.copytree(request.param, tmp_path / "stored"))
+    copy = shutil.copytree(request.param, tmp_path / "stored")
+    fill(copy)
     return copy
 
 
@@ -25,11 +29,9 @@ def test_a_student(name, folder):
     np.testing.assert_allclose(said_by(folder, name), expected, atol=1e-4, equal_nan=False)
     if name != "trust":
         student = uqlit.load(folder / name, backbone=folder / "base")
-        assert (student.threshold.max_error, student.set_rule.coverage, len(student.history_)) == (
-            0.9,
-            0.5,
-            1,
-        )
+        assert student.threshold.max_error == 0.9
+        assert student.set_rule.coverage == 0.5
+        assert len(student.history_) == 1
 
 
 def test_a_task(folder):
@@ -44,9 +46,8 @@ def test_a_cache_and_the_scores_that_came_from_it(folder):
     for name in ("scores.jsonl", "scores.parquet"):
         stored = uqlit.TrustScores.load(folder / name)
         assert stored.to_frame().equals(scores.to_frame()) and list(stored.to_frame().prompt) == TEXTS
-        assert (
-            stored[0].tokens[0].rollouts == scores[0].tokens[0].rollouts and stored.settings["samples"] == 2
-        )
+        assert stored[0].tokens[0].rollouts == scores[0].tokens[0].rollouts
+        assert stored.settings["samples"] == 2
 
 
 def test_what_is_written_for_users_keeps_its_fields(folder):
@@ -80,6 +81,7 @@ def test_a_checkpoint(folder):
     ],
 )
 def test_damaged_scores_are_named(damage, message, folder):
-    (path := folder / "scores.jsonl").write_text(damage(path.read_text()))
+    path = folder / "scores.jsonl"
+    path.write_text(damage(path.read_text()))
     with pytest.raises(uqlit.InputError, match=message):
         uqlit.TrustScores.load(path)

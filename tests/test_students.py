@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import torch
 
 import uqlit
 from tiny import tiny_model
+from uqlit.students.lora import LoraBody, block_of
 
 VARIANTS = [
     {"head": head, "recipe": recipe, "alpha0": alpha0}
@@ -19,7 +21,8 @@ VARIANTS = [
 class ByLength:
     """The least that a teacher can be: no task and no model. Long texts are positive."""
 
-    classes, weights_ = ["negative", "positive"], np.array([0.7, 0.3])
+    classes = ["negative", "positive"]
+    weights_ = np.array([0.7, 0.3])
 
     def members(self, texts):
         return np.array(
@@ -45,9 +48,11 @@ def test_the_default_heads_learn_the_same_mean(model_folder, sample):
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def test_every_head_learns_and_survives_a_save(variant, model_folder, sample, tmp_path):
-    model, labels = uqlit.load_model(model_folder), by_length(sample.text)
+    model = uqlit.load_model(model_folder)
+    labels = by_length(sample.text)
     student = fitted(model, sample, **variant, epochs=8, label_weight=0)
-    prediction, untrained = student.predict(sample.text), fitted(model, sample, **variant, epochs=0)
+    untrained = fitted(model, sample, **variant, epochs=0)
+    prediction = student.predict(sample.text)
     nll = uqlit.evaluate(prediction, labels)["nll"]
     assert nll < min(0.6, uqlit.evaluate(untrained.predict(sample.text), labels)["nll"])
     assert nll == pytest.approx(min(epoch.score for epoch in student.history_), abs=1e-4)
@@ -63,13 +68,20 @@ def test_every_head_learns_and_survives_a_save(variant, model_folder, sample, tm
     assert uqlit.load(tmp_path).predict(sample.text).to_frame().equals(prediction.to_frame())
 
 
-@pytest.mark.parametrize("kind", ["llama", "mistral", "qwen2", "gpt2", "t5", "bloom"])
-def test_every_architecture_trains_and_the_base_is_untouched(kind, sample, task, tmp_path):
+# The attention projections in one block. T5's are in its encoder, its decoder and between the two.
+PROJECTIONS = {"llama": 4, "mistral": 4, "qwen2": 4, "gpt2": 2, "t5": 12, "bloom": 2}
+
+
+@pytest.mark.parametrize("kind", PROJECTIONS)
+def test_every_architecture_trains_and_the_base_is_untouched(kind, sample, tmp_path):
     model = tiny_model(kind)
-    weights, state = {k: v.clone() for k, v in model.net.state_dict().items()}, torch.get_rng_state()
+    weights = {k: v.clone() for k, v in model.net.state_dict().items()}
+    state = torch.get_rng_state()
     student = fitted(model, sample)
     assert torch.equal(torch.get_rng_state(), state)
-    assert all(p.abs().max() > 0 for name, p in student.body.named_parameters() if "lora_B" in name)
+    # Each B starts at zero. Those of the upper block and of the output layer must have moved.
+    moved = [name for name, p in student.body.named_parameters() if "lora_B" in name and p.any()]
+    assert [block_of(name) for name in moved] == [1] * PROJECTIONS[kind] + [math.inf]
     assert list(model.net.state_dict()) == list(weights)
     assert all(torch.equal(weights[k], v) for k, v in model.net.state_dict().items())
     assert all(p.requires_grad for p in model.net.parameters())
@@ -79,7 +91,8 @@ def test_every_architecture_trains_and_the_base_is_untouched(kind, sample, task,
 
 
 def test_a_fresh_process_predicts_the_same_without_the_heavy_imports(model_folder, sample, tmp_path):
-    student, texts = fitted(model_folder, sample), list(sample.text)
+    student = fitted(model_folder, sample)
+    texts = list(sample.text)
     student.save(tmp_path)
     script = f"""
 import json, sys
@@ -121,6 +134,32 @@ def test_blank_and_very_long_texts_train_and_keep_their_rows(sample):
         prediction = student.predict(texts[-3:])
     assert prediction.status == ["ok", "empty", "truncated"] and len(caught) == 2
     assert np.isnan(prediction.total).tolist() == [False, True, False]
+
+
+def test_checkpointing_never_sends_gradients_below_the_adapter(task):
+    body = LoraBody(tiny_model(), upper_half=True).train()
+    lower_block = body.model.net.model.layers[0]
+    needs_gradient = []
+    lower_block.register_forward_hook(
+        lambda block, inputs, output: needs_gradient.append(output.requires_grad)
+    )
+    for checkpointing in (True, False):
+        body.checkpointing = checkpointing
+        body(body.queries(["It broke."], task)).logprobs.sum().backward()
+        assert body.model.net.is_activation_checkpointing == checkpointing
+    assert needs_gradient == [False, False]
+
+
+def test_a_student_takes_what_its_teacher_offers(sample):
+    teacher = ByLength()
+    teacher.task = uqlit.Task(teacher.classes, ["{text}\nGood?", "{text}\nBad?"])
+    teacher.weights_ = np.array([0.3, 0.7])
+    teacher.model = tiny_model("gpt2")
+    teacher.recipe = "paper"
+    student = uqlit.distill(teacher, sample.text, epochs=0)
+    assert student.task.prompts == ["{text}\nBad?"]
+    assert student.body.model.net.config.model_type == "gpt2"
+    assert student.head_settings.recipe == "paper"
 
 
 def test_only_the_papers_link_collapses(sample, recwarn):

@@ -187,7 +187,8 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "lora_body": {
         "students.body": "Body",
-        "students.lora": "with_spans LoraBody read_lora_body",
+        "students.lora": "with_spans LoraBody",
+        "students.loading": "read_lora_body",
     },
     "messages": {
         "core.messages": (

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor, nn
 
@@ -47,6 +46,6 @@ class Body(nn.Module):
     def merge(self) -> None:
         "Become faster at predicting, at the price of learning no more."
 
-    def save(self, folder: Path) -> dict[str, Any]:
+    def save(self, folder: Path) -> dict[str, object]:
         "Write the weights, and return what the manifest must say of them."
         raise NotImplementedError

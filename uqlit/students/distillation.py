@@ -9,7 +9,8 @@ import math
 import os
 from collections.abc import Iterable
 from dataclasses import astuple
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,12 +28,12 @@ from ..models.local.encoders import is_encoder, load_encoder
 from ..models.local.loading import DEFAULT_MODEL, fingerprint, locate
 from ..models.local.readout import Readout
 from ..models.local.tokens import Query
-from ..models.protocols import Model
+from ..models.protocols import Model, Trainable, cache_of
 from .body import Body
 from .classifier import HeadSettings, Student
 from .encoder import EncoderBody
 from .heads import Targets, warm_start
-from .lora import LoraBody
+from .lora import LoraBody, require_local
 from uqlit.students.objective import (
     DistillationObjective,
     corrected,
@@ -40,11 +41,12 @@ from uqlit.students.objective import (
     read_in_order,
     with_labels,
 )
-from .teacher import RECIPES, Teacher
+from .teacher import RECIPES, HasModel, HasRecipe, HasTask, Teacher
 from .training import checkpoint_path, seeded, train
 
 # %% auto #0
-__all__ = ['SCHEDULES', 'Schedule', 'build_objective', 'collapsed', 'train_student', 'check_settings', 'distill']
+__all__ = ['SCHEDULES', 'Schedule', 'usual_schedule', 'student_task', 'make_body', 'TrainingData', 'ask_teacher',
+           'build_objective', 'collapsed', 'train_student', 'check_settings', 'distill']
 
 # %% ../../nbs/10_distillation.ipynb #48eb8af0
 class Schedule(NamedTuple):
@@ -57,21 +59,103 @@ class Schedule(NamedTuple):
     batch_size: int = 8
     seed: int = 0
 
-    def but(self, **given: Any) -> Schedule:
-        return self._replace(
-            **{
-                name: np.asarray(value).item()
-                for name, value in given.items()
-                if value is not None
-            }
-        )
+    def but(self, **given: float | None) -> Schedule:
+        "This schedule, with those of the `given` values that are not `None`."
+        changes = {
+            name: np.asarray(value).item()  # NumPy's numbers cannot be put into JSON
+            for name, value in given.items()
+            if value is not None
+        }
+        return self._replace(**changes)
 
 
 SCHEDULES = {
-    "default": Schedule(1e-4, 3, 0.5, 200),
-    "encoder": Schedule(5e-5, 6, 0.5, 500),
-    "paper": Schedule(1e-5, 10, 0.0, None),
+    "default": Schedule(learning_rate=1e-4, epochs=3, label_weight=0.5, watched=200),
+    "encoder": Schedule(learning_rate=5e-5, epochs=6, label_weight=0.5, watched=500),
+    "paper": Schedule(learning_rate=1e-5, epochs=10, label_weight=0.0, watched=None),
 }
+
+
+def usual_schedule(recipe: str, body: Body) -> Schedule:
+    "The schedule of `recipe` for this kind of body."
+    if recipe == "default" and not body.prompted:
+        return SCHEDULES["encoder"]
+    return SCHEDULES[recipe]
+
+# %% ../../nbs/10_distillation.ipynb #dce47756
+def student_task(teacher: Teacher, task: Task | None) -> Task:
+    "A task of one prompt: the first of `task`, or else the teacher's best."
+    if task is not None:
+        if task.labels != list(teacher.classes):
+            raise InputError(
+                "The task's labels must be the teacher's, in order: "
+                f"{', '.join(teacher.classes)}."
+            )
+        return task.single_prompt(0)
+    if not isinstance(teacher, HasTask) or teacher.task is None:
+        return Task(teacher.classes).single_prompt(0)
+    members_are_prompts = len(teacher.task.prompts) == len(teacher.weights_)
+    best = int(np.argmax(teacher.weights_)) if members_are_prompts else 0
+    return teacher.task.single_prompt(best)
+
+# %% ../../nbs/10_distillation.ipynb #7cbc0e1b
+def make_body(
+    backbone: Model | PathLike, recipe: str, classes: int, device: str
+) -> tuple[Body, object]:
+    "The student's body, and its identity: all that fixes its starting weights."
+    if isinstance(backbone, str | os.PathLike):
+        if is_encoder(backbone):
+            net, tokenizer = load_encoder(backbone, device)
+            identity = fingerprint(*locate(backbone, None))
+            return EncoderBody(net, tokenizer, str(backbone), classes), identity
+        backbone = load_model(backbone, device=device)
+    base = require_local(as_model(backbone))
+    return LoraBody(base, upper_half=recipe == "default"), base.identity
+
+# %% ../../nbs/10_distillation.ipynb #95e4d53b
+class TrainingData(NamedTuple):
+    "The teacher's answers, and the texts that a student can learn from."
+
+    members: Floats  # (texts, members, classes)
+    weights: Floats  # (members,)
+    y: NDArray[np.int64]  # (texts,)
+    usable: list[int]  # the numbers of the texts to learn from
+    queries: list[Query]  # their tokens, in the student's prompt
+
+
+def ask_teacher(
+    teacher: Teacher, student: Student, texts: list[str], y: NDArray[np.int64]
+) -> TrainingData:
+    "What `student` is to learn about `texts`."
+    answers = map_distributed(lambda shard: list(teacher.members(shard)), texts)
+    members = as_floats(answers)
+    queries = {
+        row: query
+        for row, query in enumerate(student.body.queries(texts, student.task))
+        if query and np.isfinite(members[row]).all()
+    }
+    if len(queries) < 2:
+        raise InputError(
+            "Distilling takes at least 2 texts that are not empty, "
+            f"and got {len(queries)}. Add more."
+        )
+    return TrainingData(
+        members, teacher.weights_, y, list(queries), list(queries.values())
+    )
+
+# %% ../../nbs/10_distillation.ipynb #aa435a64
+def _warm_up(
+    objective: DistillationObjective, untrained: Readout, targets: Targets
+) -> None:
+    "Fit all that can be fitted while the body's network stays as it is."
+    training = objective.split.training
+    objective.body.prepare(untrained.pooled[training], targets.mean[training])
+    rows = training[:512]
+    if objective.body.prompted:
+        readout = Readout(*(field[rows] for field in untrained))
+    else:  # `prepare` has changed an encoder's logits
+        readout = objective.read(rows)
+    warm_start(objective.head, readout, targets.take(rows))
 
 # %% ../../nbs/10_distillation.ipynb #6200feea
 def build_objective(
@@ -82,43 +166,49 @@ def build_objective(
     y: NDArray[np.int64],
     schedule: Schedule,
 ) -> tuple[DistillationObjective, Tensor | None]:
-    "The lesson, with the student ready to begin it; and the texts' features, if they were needed."
-    body, division = (
-        student.body,
-        divide_rows(y, not schedule.label_weight, schedule.watched, schedule.seed),
-    )
-    if student.head_settings.recipe == "paper" and body.prompted:
-        return DistillationObjective(
-            student, queries, Targets.of(members, weights), y, division
-        ), None
-    first = read_in_order(body, queries, "Reading")
-    if not first.pooled.isfinite().all():
+    "The objective, ready for training; and the texts' features, if they were read."
+    labels_free = not schedule.label_weight
+    split = divide_rows(y, labels_free, schedule.watched, schedule.seed)
+    if student.head_settings.recipe == "paper" and student.body.prompted:
+        targets = Targets.of(members, weights)
+        return DistillationObjective(student, queries, targets, y, split), None
+
+    untrained = read_in_order(student.body, queries, "Reading")
+    pooled = untrained.pooled
+    if not pooled.isfinite().all():
         raise InputError(
             "The student's model gives no numbers for some texts. Avoid float16."
         )
     if schedule.label_weight:
-        members = corrected(student, members, weights, first.pooled, y, schedule.seed)
-    targets, some = Targets.of(members, weights), division[0][:512]
-    objective = DistillationObjective(
-        student, queries, with_labels(targets, y, schedule.label_weight), y, division
-    )
-    body.prepare(first.pooled[objective.learn], targets.mean[objective.learn])
-    warm_start(
-        student.head,
-        Readout(*(part[some] for part in first))
-        if body.prompted
-        else objective.read(some),
-        targets.take(some),
-    )
-    return objective, first.pooled
+        members = corrected(student, members, weights, pooled, y, schedule.seed)
+    targets = Targets.of(members, weights)
+    labelled_targets = with_labels(targets, y, schedule.label_weight)
+    objective = DistillationObjective(student, queries, labelled_targets, y, split)
+    _warm_up(objective, untrained, targets)
+    return objective, pooled
 
 # %% ../../nbs/10_distillation.ipynb #e9cd0e1d
 def collapsed(student_probs: Tensor, teacher_probs: Tensor) -> bool:
-    "Does the student vary from text to text by less than a fiftieth of what the teacher does?"
-    student, teacher = (
-        probs.std(0, correction=0).max() for probs in (student_probs, teacher_probs)
-    )
-    return bool(student < teacher / 50)
+    "Does the student vary between texts by under a fiftieth of what the teacher does?"
+    student_spread = student_probs.std(0, correction=0).max()
+    teacher_spread = teacher_probs.std(0, correction=0).max()
+    return bool(student_spread < teacher_spread / 50)
+
+
+def _warn_if_collapsed(objective: DistillationObjective) -> None:
+    rows = objective.split.training[:16]
+    log_probs, _ = objective.head(objective.read(rows))
+    if collapsed(log_probs.exp(), objective.targets.mean[rows]):
+        warn(
+            "The student has collapsed: it answers every text alike. "
+            "Lower the learning rate, or use the default recipe."
+        )
+
+# %% ../../nbs/10_distillation.ipynb #3fe364a0
+def _record_familiar(objective: DistillationObjective, pooled: Tensor) -> None:
+    rows = objective.split.training[:2000]
+    features = pooled[rows] if objective.body.prompted else objective.read(rows).pooled
+    objective.head.finish(features)
 
 # %% ../../nbs/10_distillation.ipynb #4c75fae3
 def train_student(
@@ -126,68 +216,47 @@ def train_student(
     objective: DistillationObjective,
     pooled: Tensor | None,
     schedule: Schedule,
-    checkpoint: Any,
+    checkpoint: Path | None,
 ) -> None:
     "Train `student`, and then show its head what is familiar."
-    groups = [
-        {
-            "params": [p for p in objective.body.parameters() if p.requires_grad],
-            "lr": schedule.learning_rate,
-        }
-    ]
-    if head_weights := list(objective.head.parameters()):
+    body_weights = [p for p in objective.body.parameters() if p.requires_grad]
+    head_weights = list(objective.head.parameters())
+    groups = [{"params": body_weights, "lr": schedule.learning_rate}]
+    if head_weights:
         groups.append({"params": head_weights, "lr": 3e-3, "weight_decay": 0.0})
     student.history_ = train(
         objective,
         groups,
-        schedule.epochs,
-        schedule.batch_size,
-        schedule.seed,
-        checkpoint,
+        epochs=schedule.epochs,
+        batch_size=schedule.batch_size,
+        seed=schedule.seed,
+        checkpoint=checkpoint,
     )
-    some = objective.learn[:16]
-    if collapsed(
-        objective.head(objective.read(some))[0].exp(), objective.targets.mean[some]
-    ):
-        warn(
-            "The student has collapsed: it answers every text alike. Lower the learning rate, or use the default recipe."
-        )
+    _warn_if_collapsed(objective)
     if pooled is not None:
-        some = objective.learn[:2000]
-        objective.head.finish(
-            pooled[some] if objective.body.prompted else objective.read(some).pooled
-        )
+        _record_familiar(objective, pooled)
+
+# %% ../../nbs/10_distillation.ipynb #04d595c9
+def _checkpoint(
+    cache: Cache | PathLike | None,
+    identity: object,
+    data: TrainingData,
+    settings: HeadSettings,
+    schedule: Schedule,
+) -> Path | None:
+    if not identity:
+        return None
+    contents = (
+        [(query.context, query.labels) for query in data.queries],
+        data.members.tolist(),
+        np.asarray(data.weights).tolist(),
+        data.y.tolist(),
+    )
+    return checkpoint_path(
+        as_cache(cache), identity, contents, astuple(settings), schedule
+    )
 
 # %% ../../nbs/10_distillation.ipynb #1695e818
-def _student_task(teacher: Teacher, task: Task | None) -> Task:
-    if task is not None:
-        if task.labels != list(teacher.classes):
-            raise InputError(
-                f"The task's labels must be the teacher's, in order: {', '.join(teacher.classes)}."
-            )
-        return task.single_prompt(0)
-    own: Task | None = getattr(teacher, "task", None)
-    if own is None:
-        return Task(teacher.classes).single_prompt(0)
-    return own.single_prompt(
-        int(np.argmax(teacher.weights_))
-        if len(own.prompts) == len(teacher.weights_)
-        else 0
-    )
-
-
-def _body(backbone: Any, recipe: str, classes: int, device: str) -> tuple[Body, Any]:
-    "The student's body, and what fixes its starting weights."
-    if isinstance(backbone, str | os.PathLike):
-        if is_encoder(backbone):
-            return EncoderBody(
-                *load_encoder(backbone, device), str(backbone), classes
-            ), fingerprint(*locate(backbone, None))
-        backbone = load_model(backbone, device=device)
-    base: Any = as_model(backbone)
-    return LoraBody(base, upper_half=recipe == "default"), base.identity
-
-
 def check_settings(
     head: str,
     recipe: str,
@@ -211,104 +280,68 @@ def check_settings(
         raise InputError(f"The label weight must be from 0 to 1, not {label_weight}.")
     if label_weight and recipe == "paper":
         raise InputError(
-            "The paper's recipe has no labels in its loss. Leave the label weight out, or use the default recipe."
+            "The paper's recipe has no labels in its loss. "
+            "Leave the label weight out, or use the default recipe."
         )
 
 # %% ../../nbs/10_distillation.ipynb #291f84e0
 def distill(
     teacher: Teacher,
     texts: Iterable[str],
-    labels: Iterable[Any] | None = None,  # any or all may be missing
+    labels: Iterable[object] | None = None,  # any or all may be missing
     head: str = "dirichlet",  # or "softmax"
-    backbone: Model
-    | PathLike
-    | None = None,  # a model or an encoder's name; else the teacher's, if local
+    # a model or an encoder's name; else the teacher's, if local
+    backbone: Model | PathLike | None = None,
     *,
     recipe: str | None = None,  # "default" or "paper"; by default the teacher's
-    task: Task
-    | None = None,  # the student's prompt (its first); by default the teacher's best
-    alpha0: float
-    | None = None,  # one fixed evidence for all texts, in place of a learned one
-    label_weight: float
-    | None = None,  # a label's share of its row's loss (0.5); 0 keeps labels out
+    # the student's prompt (its first); by default the teacher's best
+    task: Task | None = None,
+    # one fixed evidence for all texts, in place of a learned one
+    alpha0: float | None = None,
+    # a label's share of its row's loss (0.5); 0 keeps labels out
+    label_weight: float | None = None,
     epochs: int | None = None,  # at most; 0 gives the untrained student
     learning_rate: float | None = None,
     batch_size: int = 8,
     device: str = "auto",  # of a backbone that is given by name
-    cache: PathLike
-    | Cache
-    | None = None,  # to resume from; by default the backbone's or the teacher's
+    # to resume from; by default the backbone's or the teacher's
+    cache: PathLike | Cache | None = None,
     seed: int = 0,
 ) -> Student:
     "Train a one-pass student to predict what `teacher` does, uncertainty included."
-    recipe, own = (
-        recipe or str(getattr(teacher, "recipe", "default")),
-        getattr(teacher, "model", None),
-    )
+    model = teacher.model if isinstance(teacher, HasModel) else None
+    backbone = backbone or (model if isinstance(model, Trainable) else DEFAULT_MODEL)
+    cache = cache or cache_of(backbone) or cache_of(model)
+    recipe = recipe or (teacher.recipe if isinstance(teacher, HasRecipe) else "default")
+
     check_settings(head, recipe, alpha0, epochs, learning_rate, label_weight)
     check_count("batch_size", batch_size)
-    rows, task = as_texts(texts), _student_task(teacher, task)
-    y = encode_labels(labels, teacher.classes, len(rows))
+    texts = as_texts(texts)
+    task = student_task(teacher, task)
+    y = encode_labels(labels, teacher.classes, len(texts))
+
     with seeded(seed):
-        body, identity = _body(
-            backbone or (own if hasattr(own, "net") else DEFAULT_MODEL),
-            recipe,
-            len(task.labels),
-            device,
-        )
+        body, identity = make_body(backbone, recipe, len(task.labels), device)
     student = Student(body, task, HeadSettings(head, recipe, alpha0))
     if epochs == 0:
         return student
 
-    usual = SCHEDULES[
-        "encoder" if recipe == "default" and not body.prompted else recipe
-    ]
-    schedule = usual.but(
+    schedule = usual_schedule(recipe, body).but(
         learning_rate=learning_rate,
         epochs=epochs,
         label_weight=label_weight,
         batch_size=batch_size,
         seed=seed,
     )
-    members, queries = (
-        as_floats(map_distributed(lambda own: list(teacher.members(own)), rows)),
-        body.queries(rows, task),
-    )
-    usable = {
-        i: query
-        for i, query in enumerate(queries)
-        if query and np.isfinite(members[i]).all()
-    }
-    if len(usable) < 2:
-        raise InputError(
-            f"Distilling takes at least 2 texts that are not empty, and got {len(usable)}. Add more."
-        )
-    kept = (
-        as_cache(
-            cache or getattr(backbone, "cache", None) or getattr(own, "cache", None)
-        )
-        if identity
-        else None
-    )
-    data = (
-        [(q.context, q.labels) for q in usable.values()],
-        members.tolist(),
-        np.asarray(teacher.weights_).tolist(),
-        y.tolist(),
-    )
+    data = ask_teacher(teacher, student, texts, y)
+    checkpoint = _checkpoint(cache, identity, data, student.head_settings, schedule)
     objective, pooled = build_objective(
         student,
-        list(usable.values()),
-        members[list(usable)],
-        teacher.weights_,
-        y[list(usable)],
-        schedule,
+        queries=data.queries,
+        members=data.members[data.usable],
+        weights=data.weights,
+        y=data.y[data.usable],
+        schedule=schedule,
     )
-    train_student(
-        student,
-        objective,
-        pooled,
-        schedule,
-        checkpoint_path(kept, identity, data, astuple(student.head_settings), schedule),
-    )
+    train_student(student, objective, pooled, schedule, checkpoint)
     return student

@@ -19,7 +19,8 @@ from ..core.messages import InputError
 from ..core.storage import PathLike, check_writable, draft_of
 
 # %% auto #0
-__all__ = ['MANIFEST', 'CARD', 'check_output_folder', 'signed', 'new_folder', 'student_folder', 'check_kind', 'read_manifest']
+__all__ = ['MANIFEST', 'CARD', 'Manifest', 'check_output_folder', 'signed', 'new_folder', 'student_folder', 'read_manifest',
+           'check_kind']
 
 # %% ../../nbs/internals/students/folder.ipynb #9ca20efa
 MANIFEST = "uqlit.json"
@@ -28,13 +29,11 @@ MANIFEST = "uqlit.json"
 def check_output_folder(path: PathLike) -> None:
     "Refuse a `path` that is anything but absent, empty or an earlier output of uqlit."
     folder = Path(path)
-    if (
-        folder.exists()
-        and not (folder / MANIFEST).is_file()
-        and (folder.is_file() or any(folder.iterdir()))
-    ):
+    is_ours = (folder / MANIFEST).is_file()
+    if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
         raise InputError(
-            f"{folder} exists and is not a uqlit output. Choose a new or an empty folder."
+            f"{folder} exists and is not a uqlit output. "
+            "Choose a new or an empty folder."
         )
     check_writable(folder)
 
@@ -44,12 +43,16 @@ CARD = "README.md"
 
 def signed(text: str) -> str:
     "`text`, with a last line by which it is known to be unedited."
-    return f"{text}<!-- uqlit {hashlib.sha256(text.encode()).hexdigest()[:12]} -->\n"
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return f"{text}<!-- uqlit {digest[:12]} -->\n"
 
 
-def _is_users(card: Path) -> bool:
-    text = card.read_text("utf-8", "replace") if card.is_file() else signed("")
-    return text != signed(text.rpartition("<!-- uqlit ")[0])
+def _was_edited(card: Path) -> bool:
+    if not card.is_file():
+        return False
+    text = card.read_text("utf-8", "replace")
+    unsigned = text.rpartition("<!-- uqlit ")[0]
+    return text != signed(unsigned)
 
 # %% ../../nbs/internals/students/folder.ipynb #063a6aad
 _OF_ONE_STUDENT = {
@@ -63,12 +66,26 @@ _OF_ONE_STUDENT = {
 }
 
 
-def _restore(folder: Path) -> Path:
-    "Undo a swap that was cut short, and return where an old version of `folder` waits during one."
-    aside = folder.with_name(f".{folder.name}.previous")
-    if aside.exists() and not folder.exists():
-        aside.rename(folder)
-    return aside
+def _copy_user_files(old: Path, new: Path) -> None:
+    ours = _OF_ONE_STUDENT | set(os.listdir(new))
+    if _was_edited(old / CARD):
+        ours.discard(CARD)
+
+    def ignored(directory: str, names: list[str]) -> set[str]:
+        return ours if Path(directory) == old else set()
+
+    shutil.copytree(old, new, symlinks=True, ignore=ignored, dirs_exist_ok=True)
+
+# %% ../../nbs/internals/students/folder.ipynb #f7bcd812
+def _aside(folder: Path) -> Path:
+    "Where the old version of `folder` waits during a swap."
+    return folder.with_name(f".{folder.name}.previous")
+
+
+def _restore(folder: Path) -> None:
+    "Undo a swap that was cut short."
+    if _aside(folder).exists() and not folder.exists():
+        _aside(folder).rename(folder)
 
 
 @contextmanager
@@ -76,22 +93,14 @@ def new_folder(path: PathLike) -> Iterator[Path]:
     "Yield an empty folder to fill. It becomes `path` only if the block succeeds."
     check_output_folder(path)
     target = Path(path).resolve()
-    aside = _restore(target)
+    aside = _aside(target)
+    _restore(target)
     with draft_of(target) as draft:
         draft.mkdir()
         yield draft
         try:
             if target.exists():
-                ours = (_OF_ONE_STUDENT | set(os.listdir(draft))) - (
-                    {CARD} if _is_users(target / CARD) else set()
-                )
-                shutil.copytree(
-                    target,
-                    draft,
-                    True,
-                    lambda at, _: ours if Path(at) == target else (),
-                    dirs_exist_ok=True,
-                )
+                _copy_user_files(target, draft)
                 shutil.rmtree(aside, ignore_errors=True)
                 target.rename(aside)
             draft.rename(target)
@@ -101,7 +110,7 @@ def new_folder(path: PathLike) -> Iterator[Path]:
 
 # %% ../../nbs/internals/students/folder.ipynb #9e6afca3
 def student_folder(name: PathLike) -> Path:
-    "The folder of a student. `OWNER/NAME`, with an optional `@REVISION`, is a hub id unless there is a folder `OWNER`."
+    "The folder of a student, given as a path or as a hub id `OWNER/NAME[@REVISION]`."
     repo, _, revision = Path(name).as_posix().partition("@")
     if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo) or Path(repo).parent.exists():
         return Path(name)
@@ -110,31 +119,23 @@ def student_folder(name: PathLike) -> Path:
     try:
         return Path(snapshot_download(repo, revision=revision or None))
     except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
         raise InputError(
-            f"No student in {name}: it is no folder, and the hub says: {str(error).strip().splitlines()[0]}"
+            f"No student in {name}: it is no folder, and the hub says: {cause}"
         ) from error
 
 # %% ../../nbs/internals/students/folder.ipynb #f28ec763
-def check_kind(folder: PathLike, trust: bool) -> dict[str, Any]:
-    "The manifest in `folder`, which must be that of a TRUST student or, if not `trust`, of a classifier."
-    manifest = read_manifest(folder)
-    if str(manifest.get("kind")).startswith("trust") != trust:
-        held, command = (
-            ("a classifier", "predict")
-            if trust
-            else ("a TRUST student", "trust --student")
-        )
-        raise InputError(f"{folder} holds {held}. Use it with `uqlit {command}`.")
-    return manifest
+Manifest = dict[str, Any]  # JSON as it was read; `load` explains a wrong field
 
 
-def read_manifest(folder: PathLike) -> dict[str, Any]:
+def read_manifest(folder: PathLike) -> Manifest:
     "The contents of a saved student's `uqlit.json`."
     _restore(Path(folder).resolve())
     path = Path(folder) / MANIFEST
     if not path.is_file():
         raise InputError(
-            f"No student in {folder}: {MANIFEST} is missing. Name the folder that it was saved to."
+            f"No student in {folder}: {MANIFEST} is missing. "
+            "Name the folder that it was saved to."
         )
     try:
         return dict(json.loads(path.read_text("utf-8-sig")))
@@ -142,3 +143,16 @@ def read_manifest(folder: PathLike) -> dict[str, Any]:
         raise InputError(
             f"{path} is damaged ({error}). Restore it, or distil again."
         ) from error
+
+
+def check_kind(folder: PathLike, trust: bool) -> Manifest:
+    "The manifest in `folder`: a TRUST student's if `trust`, and else a classifier's."
+    manifest = read_manifest(folder)
+    holds_trust = str(manifest.get("kind")).startswith("trust")
+    if trust and not holds_trust:
+        raise InputError(f"{folder} holds a classifier. Use it with `uqlit predict`.")
+    if holds_trust and not trust:
+        raise InputError(
+            f"{folder} holds a TRUST student. Use it with `uqlit trust --student`."
+        )
+    return manifest
