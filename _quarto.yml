@@ -132,6 +132,7 @@ website:
                   - internals/models/hosted/labels.ipynb
                   - internals/models/hosted/generation.ipynb
                   - internals/models/hosted/model.ipynb
+                  - internals/models/hosted/schema.ipynb
           - section: trust
             contents:
               - internals/trust/judges.ipynb
@@ -168,6 +169,7 @@ website:
               - internals/evaluation/conformal.ipynb
               - internals/evaluation/plots.ipynb
               - internals/evaluation/report.ipynb
+              - internals/evaluation/bootstrap.ipynb
           - section: bench
             contents:
               - internals/bench/timing.ipynb
