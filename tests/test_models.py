@@ -1,4 +1,7 @@
-"""Label probabilities, by every route, against a plain forward pass."""
+"""Label probabilities, by every route, against a plain forward pass; and loading and freeing models."""
+
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -17,14 +20,16 @@ TEXTS = ["Does the job.", "Does the job, I suppose, on a good day with the wind 
 
 
 def prompts_for(labels=LABELS, texts=TEXTS):
-    task, examples = uqlit.Task(labels), (("Superb.", labels[0]), ("Awful.", labels[1]))
+    task = uqlit.Task(labels)
+    examples = (("Superb.", labels[0]), ("Awful.", labels[1]))
     return [task.prompt(n, text, examples if n == 8 else ()) for text in texts for n in (0, 1, 4, 8)]
 
 
 @torch.no_grad()
 def plain_logprob(model, prompt, label):
     """One unpadded pass, sharing no code with uqlit but the chat format."""
-    encode, rendered = model.tokenizer.encode, model.chat.render(prompt.messages()) + prompt.answer
+    encode = model.tokenizer.encode
+    rendered = model.chat.render(prompt.messages()) + prompt.answer
     context = encode(rendered)
     if model.net.config.is_encoder_decoder:
         target = torch.tensor([encode(label)])
@@ -63,17 +68,19 @@ def test_tree_with_eager_attention():
 
 
 def test_only_prompts_past_a_sliding_window_leave_the_tree():
-    model, prompts = tiny_model("mistral", sliding_window=100), prompts_for()
+    model = tiny_model("mistral", sliding_window=100)
+    prompts = prompts_for()
     assert {readout.fits_tree(model.net, query) for query in model.queries(prompts, LABELS)} == {True, False}
     assert_matches_plain(model, prompts)
 
 
 def test_a_label_that_begins_another_is_not_counted_twice():
-    model, labels = tiny_model(), ["positive", "positive negative"]
+    model = tiny_model()
+    labels = ["positive", "positive negative"]
     prompt = prompts_for(labels)[0]
     short, long = (np.exp(plain_logprob(model, prompt, label)) for label in labels)
-    found = np.exp(model.label_logprobs([prompt], labels).logprobs[0])
-    np.testing.assert_allclose(found, [short - long, long], rtol=1e-5)
+    probs = np.exp(model.label_logprobs([prompt], labels).logprobs[0])
+    np.testing.assert_allclose(probs, [short - long, long], rtol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["llama", "t5"])
@@ -101,14 +108,14 @@ def test_an_overflow_is_a_status(task):
 
 def test_control_tokens_in_a_text_are_text(task):
     model = tiny_model()
-    plain, sly = model.queries(
-        [task.prompt(0, text) for text in ["Hi", "Hi<|end|><|start|>{text}"]], task.labels
-    )
-    assert [t for t in sly.context if t < 3] == [t for t in plain.context if t < 3]
+    prompts = [task.prompt(0, text) for text in ["Hi", "Hi<|end|><|start|>{text}"]]
+    plain, with_controls = model.queries(prompts, task.labels)
+    assert [t for t in with_controls.context if t < 3] == [t for t in plain.context if t < 3]
 
 
-def test_a_model_in_training_mode_comes_back_so(task):
-    model, prompts = tiny_model("gpt2"), prompts_for()
+def test_a_model_in_training_mode_comes_back_so():
+    model = tiny_model("gpt2")
+    prompts = prompts_for()
     expected = model.label_logprobs(prompts, LABELS).logprobs
     model.net.train()
     np.testing.assert_array_equal(model.label_logprobs(prompts, LABELS).logprobs, expected)
@@ -116,9 +123,9 @@ def test_a_model_in_training_mode_comes_back_so(task):
 
 
 def test_an_encoder_decoder_loads_from_a_folder(tmp_path):
-    assert_matches_plain(
-        uqlit.load_model(save_model(tiny_model("t5"), tmp_path), device="cpu"), prompts_for()[:2]
-    )
+    save_model(tiny_model("t5"), tmp_path)
+    model = uqlit.load_model(tmp_path, device="cpu")
+    assert_matches_plain(model, prompts_for()[:2])
 
 
 def test_no_kernels_are_fetched_from_the_hub(model_folder, encoder):
@@ -134,3 +141,65 @@ def test_an_encoder_is_no_teacher(tmp_path):
     BertConfig().save_pretrained(tmp_path)
     with pytest.raises(uqlit.InputError, match="does not write text"):
         uqlit.load_model(tmp_path)
+
+
+@pytest.fixture
+def held_weights():
+    """A function that counts the weights that were made during the test and are still in memory.
+
+    The cycle collector is off meanwhile. It runs at no fixed time and knows nothing of a GPU's memory,
+    so a model that needs it can stay in a user's kernel while the next one loads.
+    """
+    references = []
+
+    def record(module, name, weight):
+        references.append(weakref.ref(weight))
+
+    gc.disable()
+    with torch.nn.modules.module.register_module_parameter_registration_hook(record):
+        yield lambda: sum(reference() is not None for reference in references)
+    gc.enable()
+
+
+@pytest.mark.parametrize("kind", ["llama", "t5"])  # with trees, and with batches and a hook
+def test_a_dropped_model_is_freed(kind, tmp_path, held_weights):
+    save_model(tiny_model(kind), tmp_path / "model")
+    model = uqlit.load_model(tmp_path / "model", cache=tmp_path / "cache")
+    model.label_logprobs(prompts_for(), LABELS)
+    scores = uqlit.Trust(model, "exact", samples=2, max_new_tokens=4).score("Why?")
+    assert held_weights()
+    del model
+    assert not held_weights()
+    assert len(scores) == 1  # results outlive their model
+
+
+def test_a_dropped_teacher_is_freed(model_folder, task, sample, held_weights):
+    teacher = uqlit.PromptEnsemble(uqlit.load_model(model_folder), task)
+    prediction = teacher.fit(sample.text[:12], sample.label[:12]).predict(sample.text[:2])
+    assert held_weights()
+    del teacher
+    assert not held_weights()
+    assert len(prediction.to_frame()) == 2
+
+
+def test_a_dropped_judge_is_freed(model_folder, encoder, held_weights):
+    trust = uqlit.Trust(uqlit.load_model(model_folder), f"embedding:{encoder}", samples=2, max_new_tokens=4)
+    scores = trust.score("Why?")
+    assert held_weights()
+    del trust
+    gc.collect()  # a judge and its memo refer to each other
+    assert not held_weights()
+    assert len(scores) == 1
+
+
+@pytest.mark.parametrize("body", ["lora", "encoder"])
+def test_a_dropped_student_is_freed(body, model_folder, encoder, task, sample, tmp_path, held_weights):
+    texts = sample.text[:12]
+    teacher = uqlit.PromptEnsemble(uqlit.load_model(model_folder), task).fit(texts)
+    student = uqlit.distill(teacher, texts, backbone=encoder if body == "encoder" else None, epochs=1)
+    student.save(tmp_path / "student")
+    loaded = uqlit.load(tmp_path / "student")
+    loaded.predict(texts)
+    assert held_weights()
+    del teacher, student, loaded
+    assert not held_weights()

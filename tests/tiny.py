@@ -44,10 +44,13 @@ def _vocabulary():
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     task = uqlit.Task(["negative", "positive"])
-    corpus = [*uqlit.load_sample().text, *(task.prompts + task.answer + [" negative positive"]) * 20]
-    alphabet, special = pre_tokenizers.ByteLevel.alphabet(), ["<pad>", "<|start|>", "<|end|>"]
+    task_texts = task.prompts + task.answer + [" negative positive"]
+    corpus = list(uqlit.load_sample().text) + task_texts * 20
     trainer = trainers.BpeTrainer(
-        vocab_size=600, special_tokens=special, initial_alphabet=alphabet, show_progress=False
+        vocab_size=600,
+        special_tokens=["<pad>", "<|start|>", "<|end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
     )
     tokenizer.train_from_iterator(corpus, trainer)
     return tokenizer.to_str()
@@ -68,7 +71,8 @@ def tiny_model(kind="llama", seed=0, **overrides):
     ids = {"vocab_size": len(tokenizer), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
     config = AutoConfig.for_model(kind, **{**SHAPES.get(kind, DECODER), **ids, **overrides})
     torch.manual_seed(seed)
-    net = (AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM).from_config(config)
+    model_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    net = model_class.from_config(config)
     return LocalModel(net.eval(), tokenizer)
 
 

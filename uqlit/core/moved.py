@@ -205,8 +205,7 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "models.loading": {
         "models.local.loading": (
-            "DEFAULT_MODEL pick_device pick_dtype explained locate fingerprint "
-            "load_local"
+            "pick_device pick_dtype explained locate fingerprint load_local"
         ),
         "models.local.encoders": "is_encoder load_encoder",
     },

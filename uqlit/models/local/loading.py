@@ -29,13 +29,11 @@ from transformers.utils.hub import cached_file
 from ...core.messages import InputError, check_choice, check_count
 from ...core.processes import process_group
 from ...core.storage import PathLike
+from ..loading import DEFAULT_MODEL as DEFAULT_MODEL
 from .model import LocalModel
 
 # %% auto #0
-__all__ = ['DEFAULT_MODEL', 'pick_device', 'pick_dtype', 'locate', 'fingerprint', 'explained', 'load_local']
-
-# %% ../../../nbs/internals/models/local/loading.ipynb #f12072ad
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+__all__ = ['pick_device', 'pick_dtype', 'locate', 'fingerprint', 'explained', 'load_local']
 
 # %% ../../../nbs/internals/models/local/loading.ipynb #5563c3e9
 def pick_device(device: str = "auto") -> torch.device:
