@@ -5,6 +5,7 @@ from scipy.special import log_softmax
 import uqlit
 from tiny import tiny_model
 from uqlit.models.protocols import LabelScores
+from uqlit.teachers.base import PromptWeighted
 
 
 class Leaning:
@@ -13,7 +14,8 @@ class Leaning:
     name = "leaning"
 
     def __init__(self, mass=0.5):
-        self.asked, self.mass = [], mass
+        self.asked = []
+        self.mass = mass
 
     def label_logprobs(self, prompts, labels, advance=None):
         self.asked += prompts
@@ -43,18 +45,17 @@ def test_weights_follow_the_labels_and_are_equal_without_them():
 
 
 def test_a_timid_teacher_is_calibrated_except_in_the_paper_recipe():
-    default, paper = (
-        uqlit.PromptEnsemble(Leaning(), TASK, recipe=r).fit(TEXTS, LABELS) for r in ("default", "paper")
-    )
+    default = uqlit.PromptEnsemble(Leaning(), TASK).fit(TEXTS, LABELS)
+    paper = uqlit.PromptEnsemble(Leaning(), TASK, recipe="paper").fit(TEXTS, LABELS)
     assert default.predict(TEXTS).confidence.min() > 0.95 and default.scale_[1] > default.scale_[0] > 1
     assert paper.scale_.tolist() == [1, 1] and not paper.bias_.any()
 
 
 def test_a_common_class_is_not_taken_for_a_bias():
-    texts, labels = TEXTS + [f"good again {i}" for i in range(200)], LABELS + ["yes"] * 200
-    even, uneven = (
-        uqlit.PromptEnsemble(Leaning(), TASK).fit(*rows) for rows in [(TEXTS, LABELS), (texts, labels)]
-    )
+    texts = TEXTS + [f"good again {i}" for i in range(200)]
+    labels = LABELS + ["yes"] * 200
+    even = uqlit.PromptEnsemble(Leaning(), TASK).fit(TEXTS, LABELS)
+    uneven = uqlit.PromptEnsemble(Leaning(), TASK).fit(texts, labels)
     np.testing.assert_allclose(np.diff(uneven.bias_), np.diff(even.bias_), atol=0.1)
 
 
@@ -82,16 +83,30 @@ def test_fit_and_distill_ask_about_each_text_once():
     assert student.task.prompts == ["{text}?"]
 
 
+def test_members_reuses_the_scores_of_fit_and_predict_asks_afresh():
+    model = Leaning()
+    teacher = uqlit.PromptEnsemble(model, TASK).fit(TEXTS, LABELS)
+    model.asked.clear()
+    members = teacher.members([TEXTS[0], "good and new"])
+    assert {prompt.text for prompt in model.asked} == {"good and new"}
+    prediction = teacher.predict([TEXTS[0], "good and new"])
+    assert {prompt.text for prompt in model.asked} == {TEXTS[0], "good and new"}
+    np.testing.assert_allclose(prediction.probs, teacher.weights_ @ members)
+
+
+def test_only_a_prompt_ensemble_offers_prompt_weights():
+    assert isinstance(uqlit.PromptEnsemble(Leaning(), TASK), PromptWeighted)
+    assert not isinstance(uqlit.LoRAEnsemble(tiny_model(), TASK), PromptWeighted)
+
+
 def test_low_label_mass_is_reported():
     with pytest.warns(UserWarning, match="hold only 0.10%"):
         uqlit.PromptEnsemble(Leaning(mass=0.001), TASK).fit(TEXTS)
 
 
 def test_a_row_does_not_depend_on_its_company(sample, task):
-    teacher, texts = (
-        uqlit.PromptEnsemble(tiny_model(), task).fit(sample.text, sample.label),
-        list(sample.text[:5]),
-    )
+    teacher = uqlit.PromptEnsemble(tiny_model(), task).fit(sample.text, sample.label)
+    texts = list(sample.text[:5])
     with pytest.warns(UserWarning, match="1 of 6 texts were empty"):
         together = teacher.predict([None, *texts[::-1]])
     assert (together.predicted[0], together.status[0]) == (None, "empty")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from uqlit import baselines, bayespe, dirichlet, entropy, metrics, ood
+from uqlit import Prediction, baselines, bayespe, dirichlet, entropy, metrics, ood
 from uqlit.trust import estimators
 
 REFERENCE = json.loads(Path(__file__).with_name("reference_values.json").read_text())
@@ -44,7 +44,8 @@ def soft_cross_entropy(logits, teacher_probs, weights):
 
 
 def bayespe_weights(probs, labels, repeat):
-    probs, labels = probs * repeat, labels * repeat
+    probs = probs * repeat
+    labels = labels * repeat
     return {
         "log_likelihood": bayespe.log_likelihoods(probs, labels),
         "weights_entropy_per_example": bayespe.prompt_weights(probs, labels),
@@ -86,25 +87,29 @@ def wasserstein_1(a, b):
 
 
 def separation(*sides):
-    predictions = [entropy.Prediction([], None, side, side, side, None) for side in sides]
+    predictions = [Prediction([], None, side, side, side, None) for side in sides]
     return ood.separation(*predictions).loc["epistemic"]
 
 
 def expected_trust(probs, temperature, similarity, n_samples):
-    """Every possible set of draws, with its probability: the mean of our variance estimate must be the variance."""
+    """Over every possible set of draws, the mean of our variance estimate must be the variance."""
     p = np.array(probs) ** (1 / temperature)
-    p, judge = p / p.sum(), np.eye(len(p)) if similarity is None else np.array(similarity, float)
+    p = p / p.sum()
+    judge = np.eye(len(p)) if similarity is None else np.array(similarity, float)
     draws = np.array(list(itertools.product(range(len(p)), repeat=n_samples)))
-    chance, found = p[draws].prod(-1), {}
+    chance = p[draws].prod(-1)
+    values = {}
     for name in estimators.ESTIMATORS:
         pairs = estimators.sample_pairs(n_samples, name)
         judged = np.stack([judge[draws[:, i], draws[:, j]] for i, j in pairs], -1)
-        found["expected_trust"] = chance @ judged.mean(-1)
-        assert found["expected_trust"] == pytest.approx(p @ judge @ p)
-        found[f"variance_{name.replace('-', '_')}"] = chance @ estimators.variance(judged, pairs)
+        values["expected_trust"] = chance @ judged.mean(-1)
+        assert values["expected_trust"] == pytest.approx(p @ judge @ p)
+        values[f"variance_{name.replace('-', '_')}"] = chance @ estimators.variance(judged, pairs)
     if similarity is None:
-        found["lower_bound"], found["expected_trust"], found["upper_bound"] = estimators.collision_bounds(p)
-    return found
+        values["lower_bound"], values["expected_trust"], values["upper_bound"] = estimators.collision_bounds(
+            p
+        )
+    return values
 
 
 CASES = [

@@ -29,11 +29,13 @@ def knowing(texts, labels, sure=0.9):
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "t5"])
 @pytest.mark.parametrize("make", [uqlit.LaplaceLoRA, uqlit.LoRAEnsemble])
 def test_a_weight_teacher_learns_from_labels_and_teaches(make, kind, task):
-    model, (texts, labels), (new, truth) = tiny_model(kind), reviews(80), reviews(30, seed=1)
+    model = tiny_model(kind)
+    texts, labels = reviews(80)
+    new, truth = reviews(30, seed=1)
     before = {name: weight.clone() for name, weight in model.net.state_dict().items()}
-    teacher = make(
-        model, task, members=32 if make is uqlit.LaplaceLoRA else 2, epochs=6, learning_rate=1e-2
-    ).fit([*texts, "no label"], [*labels, None])
+    members = 32 if make is uqlit.LaplaceLoRA else 2
+    teacher = make(model, task, members=members, epochs=6, learning_rate=1e-2)
+    teacher.fit([*texts, "no label"], [*labels, None])
     with pytest.warns(UserWarning, match="empty"):
         prediction = teacher.predict([*new, ""])
     assert uqlit.evaluate(prediction, [*truth, None])["accuracy"] > 0.7
@@ -49,13 +51,15 @@ def test_a_weight_teacher_learns_from_labels_and_teaches(make, kind, task):
 
 def test_laplace_members_follow_the_network_for_small_steps(task):
     teacher = uqlit.LaplaceLoRA(tiny_model(), task, epochs=2, learning_rate=1e-2).fit(*reviews(20))
-    (query,), step = teacher._tuned[0].body.queries(["love waste"], teacher.task), 0.003 * teacher._steps[:1]
+    (query,) = teacher._tuned[0].body.queries(["love waste"], teacher.task)
+    step = 0.003 * teacher._steps[:1]
     start = teacher._log_probs(query)
     expected = linearised(start, teacher._layers, step)[0]
     weights = [layer.weight for layer in teacher._layers]
     torch.nn.utils.vector_to_parameters(torch.nn.utils.parameters_to_vector(weights) + step[0], weights)
-    start, moved = start.exp().detach().numpy(), teacher._log_probs(query).exp().detach().numpy()
-    np.testing.assert_allclose(moved - start, expected - start, rtol=0.1)
+    before = start.exp().detach().numpy()
+    after = teacher._log_probs(query).exp().detach().numpy()
+    np.testing.assert_allclose(after - before, expected - before, rtol=0.1)
 
 
 @pytest.mark.parametrize("make", [uqlit.LaplaceLoRA, uqlit.LoRAEnsemble])
@@ -74,15 +78,14 @@ def test_an_array_of_the_wrong_shape_is_named():
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 @pytest.mark.parametrize("head", ["dirichlet", "softmax"])
 def test_an_encoder_student_learns_and_survives_a_save(head, recipe, encoder, tmp_path):
-    (texts, labels), (new, truth) = reviews(60), reviews(30, seed=1)
+    texts, labels = reviews(60)
+    new, truth = reviews(30, seed=1)
     student = uqlit.distill(knowing(texts, labels), texts, None, head, encoder, recipe=recipe, epochs=2)
     with pytest.warns(UserWarning):
         prediction = student.predict([*new, " ", "love " * 900])
     assert uqlit.evaluate(prediction, [*truth, None, None])["accuracy"] > 0.9
-    assert prediction.status[-3:] == ["ok", "empty", "truncated"] and student.predict([]).probs.shape == (
-        0,
-        2,
-    )
+    assert prediction.status[-3:] == ["ok", "empty", "truncated"]
+    assert student.predict([]).probs.shape == (0, 2)
     np.testing.assert_allclose(student.predict(new[:1]).probs, prediction.probs[:1], atol=1e-4)
     student.save(tmp_path)
     assert uqlit.load(tmp_path).predict(new).to_frame().equals(student.predict(new).to_frame())
@@ -92,7 +95,8 @@ def test_an_encoder_student_learns_and_survives_a_save(head, recipe, encoder, tm
 
 def test_an_encoder_student_in_a_fresh_process(encoder, tmp_path):
     texts, labels = reviews(30)
-    (student := uqlit.distill(knowing(texts, labels), texts, backbone=encoder, epochs=1)).save(tmp_path)
+    student = uqlit.distill(knowing(texts, labels), texts, backbone=encoder, epochs=1)
+    student.save(tmp_path)
     script = f"import uqlit; print(uqlit.load({str(tmp_path)!r}).predict(['love it']).epistemic[0])"
     assert float(subprocess.check_output([sys.executable, "-c", script])) == pytest.approx(
         student.predict(["love it"]).epistemic[0]
@@ -101,7 +105,8 @@ def test_an_encoder_student_in_a_fresh_process(encoder, tmp_path):
 
 @pytest.mark.parametrize("kind", ["llama", "t5", "encoder"])
 def test_a_few_labels_outweigh_a_teacher_that_guesses(kind, encoder):
-    (texts, labels), (new, truth) = reviews(120), reviews(60, seed=1)
+    texts, labels = reviews(120)
+    new, truth = reviews(60, seed=1)
     guessing = knowing(texts, np.random.default_rng(2).choice(CLASSES, 120), sure=0.6)
 
     def accuracy(**options):
@@ -120,7 +125,8 @@ def test_epistemic_uncertainty_rises_on_other_text_and_the_probabilities_stay(ki
     student = uqlit.distill(
         knowing(texts, labels), texts, backbone=encoder if kind == "encoder" else tiny_model(kind), epochs=1
     )
-    familiar, other = student.predict(reviews(60, seed=1)[0]), student.predict(sample.text)
+    familiar = student.predict(reviews(60, seed=1)[0])
+    other = student.predict(sample.text)
     assert uqlit.ood.separation(familiar, other).auroc["epistemic"] > 0.95
     student.head.familiarity.marks.zero_()
     plain = student.predict(sample.text)

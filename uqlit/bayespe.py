@@ -27,28 +27,28 @@ def log_likelihoods(
         raise ValueError(
             "Expected finite probabilities of shape (rows, prompts, classes)."
         )
-    of_label = p[np.arange(len(p)), :, class_numbers(labels, len(p), p.shape[-1])]
+    y = class_numbers(labels, len(p), p.shape[-1])
+    of_label = p[np.arange(len(p)), :, y]
     return as_floats(np.log(np.maximum(of_label, np.finfo(float).tiny)).sum(0))
 
 # %% ../nbs/02_bayespe.ipynb #0c4603a1
 def elbo(weights: ArrayLike, log_likelihood: ArrayLike, temperature: float) -> float:
     "The objective that the prompt weights maximise."
-    return float(
-        as_floats(weights) @ as_floats(log_likelihood) + temperature * entropy(weights)
-    )
+    expected_fit = as_floats(weights) @ as_floats(log_likelihood)
+    return float(expected_fit + temperature * entropy(weights))
 
 # %% ../nbs/02_bayespe.ipynb #5c8b2294
 def prompt_weights(
     probs: ArrayLike,  # (rows, prompts, classes)
     labels: ArrayLike,  # (rows,) class numbers
-    temperature: float
-    | None = None,  # `None`: the number of rows, as the paper prints it
+    temperature: float | None = None,  # `None`: the number of rows, as in the paper
 ) -> Floats:  # (prompts,)
     "The weights that maximise the BayesPE objective."
     if temperature is not None and not temperature > 0:
         raise ValueError(f"The temperature must be above 0, not {temperature}.")
     p = as_floats(probs)
-    return as_floats(softmax(log_likelihoods(p, labels) / (temperature or len(p))))
+    log_likelihood = log_likelihoods(p, labels)
+    return as_floats(softmax(log_likelihood / (temperature or len(p))))
 
 # %% ../nbs/02_bayespe.ipynb #6cdf81fc
 def label_bias(

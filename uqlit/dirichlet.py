@@ -5,7 +5,7 @@
 # %% ../nbs/07_dirichlet.ipynb #7462fec7
 from __future__ import annotations
 
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 import torch
@@ -19,15 +19,13 @@ from .entropy import Uncertainty, member_weights
 __all__ = ['SMOOTHING', 'log_density', 'entropies', 'decompose', 'teacher_means', 'cross_entropy', 'nll', 'soft_cross_entropy']
 
 # %% ../nbs/07_dirichlet.ipynb #50988408
-def _tensor(values: Any) -> Tensor:
-    return (
-        values.double()
-        if isinstance(values, Tensor)
-        else torch.tensor(as_floats(values))
-    )
+def _tensor(values: ArrayLike) -> Tensor:
+    if isinstance(values, Tensor):
+        return values.double()
+    return torch.tensor(as_floats(values))
 
 
-def _alpha(values: Any) -> Tensor:
+def _alpha(values: ArrayLike) -> Tensor:
     alpha = _tensor(values)
     if (alpha <= 0).any():
         raise ValueError("Every entry of alpha must be above 0.")
@@ -36,37 +34,39 @@ def _alpha(values: Any) -> Tensor:
 
 def log_density(alpha: Tensor, log_p: Tensor) -> Tensor:
     "log Dir(p | alpha), over the last axis."
-    return (
-        alpha.sum(-1).lgamma() - alpha.lgamma().sum(-1) + ((alpha - 1) * log_p).sum(-1)
-    )
+    log_normaliser = alpha.sum(-1).lgamma() - alpha.lgamma().sum(-1)
+    return log_normaliser + ((alpha - 1) * log_p).sum(-1)
 
 # %% ../nbs/07_dirichlet.ipynb #ec06c6be
 def entropies(alpha: Tensor) -> tuple[Tensor, Tensor]:
     "The total and the aleatoric entropy."
     alpha0 = alpha.sum(-1, keepdim=True)
     mean = alpha / alpha0
-    return torch.special.entr(mean).sum(-1), (
-        mean * ((alpha0 + 1).digamma() - (alpha + 1).digamma())
-    ).sum(-1)
+    total = torch.special.entr(mean).sum(-1)
+    aleatoric = (mean * ((alpha0 + 1).digamma() - (alpha + 1).digamma())).sum(-1)
+    return total, aleatoric
 
 
 def decompose(alpha: ArrayLike) -> Uncertainty:
-    "Split the entropy of a Dirichlet, with `alpha` of shape (..., classes), into its two parts."
-    total, aleatoric = (as_floats(part) for part in entropies(_alpha(alpha)))
-    return Uncertainty(total, aleatoric, np.maximum(total - aleatoric, 0))
+    "Split the entropy of a Dirichlet, with `alpha` of shape (..., classes), in two."
+    total, aleatoric = map(as_floats, entropies(_alpha(alpha)))
+    epistemic = np.maximum(total - aleatoric, 0)
+    return Uncertainty(total, aleatoric, epistemic)
 
 # %% ../nbs/07_dirichlet.ipynb #58423f8c
 SMOOTHING = 1e-5
 
 
 def teacher_means(
-    teacher_probs: Any, weights: ArrayLike | None, smoothing: float = SMOOTHING
+    teacher_probs: ArrayLike, weights: ArrayLike | None, smoothing: float = SMOOTHING
 ) -> tuple[Tensor, Tensor]:
-    "The weighted means of p and of log p over the members: all that the two losses need."
+    "The members' weighted means of p and of log p: all that the two losses need."
     p = _tensor(teacher_probs)
     w = _tensor(member_weights(weights, p.shape[-2])).to(p.device)
     smooth = (p + smoothing) / (1 + p.shape[-1] * smoothing)
-    return w @ p, torch.xlogy(w[:, None], smooth).sum(-2)
+    mean = w @ p
+    mean_log = torch.xlogy(w[:, None], smooth).sum(-2)
+    return mean, mean_log
 
 
 def cross_entropy(logits: Tensor, mean: Tensor) -> Tensor:
@@ -91,25 +91,23 @@ def nll(
 
 # %% ../nbs/07_dirichlet.ipynb #e2e8876a
 def nll(
-    alpha: Any,  # (examples, classes)
+    alpha: ArrayLike,  # (examples, classes)
     teacher_probs: ArrayLike,  # (examples, members, classes)
     weights: ArrayLike | None = None,  # (members,)
     smoothing: float = SMOOTHING,
 ) -> Tensor | float:
     "The Dirichlet loss, averaged over examples."
     a = _alpha(alpha)
-    loss = -log_density(
-        a, teacher_means(teacher_probs, weights, smoothing)[1].to(a.device)
-    ).mean()
+    _, mean_log = teacher_means(teacher_probs, weights, smoothing)
+    loss = -log_density(a, mean_log.to(a.device)).mean()
     return loss if isinstance(alpha, Tensor) else loss.item()
 
 
 def soft_cross_entropy(
-    logits: Any, teacher_probs: ArrayLike, weights: ArrayLike | None = None
+    logits: ArrayLike, teacher_probs: ArrayLike, weights: ArrayLike | None = None
 ) -> Tensor | float:
     "The softmax loss, averaged over examples."
     z = _tensor(logits)
-    loss = cross_entropy(
-        z, teacher_means(teacher_probs, weights)[0].to(z.device)
-    ).mean()
+    mean, _ = teacher_means(teacher_probs, weights)
+    loss = cross_entropy(z, mean.to(z.device)).mean()
     return loss if isinstance(logits, Tensor) else loss.item()

@@ -53,6 +53,5 @@ def decompose(
     w = member_weights(weights, p.shape[-2])
     total = entropy(w @ p)
     aleatoric = entropy(p) @ w
-    return Uncertainty(
-        total, aleatoric, np.maximum(total - aleatoric, 0)
-    )  # rounding can give -1e-17
+    epistemic = np.maximum(total - aleatoric, 0)  # rounding can give -1e-17
+    return Uncertainty(total, aleatoric, epistemic)

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.stats import wasserstein_distance
 from sklearn.metrics import roc_auc_score
 
 from .core.arrays import Floats, as_floats
 from .core.messages import InputError
 from .core.prediction import Prediction
-from .entropy import Uncertainty
 
 # %% auto #0
 __all__ = ['auroc', 'matching_weights', 'scores_of', 'separation']
@@ -23,61 +22,68 @@ __all__ = ['auroc', 'matching_weights', 'scores_of', 'separation']
 def auroc(
     familiar: ArrayLike, unfamiliar: ArrayLike, weights: ArrayLike | None = None
 ) -> float:
-    "The chance that an unfamiliar score exceeds a familiar one, with ties counting half."
-    a, b = as_floats(familiar), as_floats(unfamiliar)
-    return float(
-        roc_auc_score(
-            np.repeat([0, 1], [len(a), len(b)]), np.append(a, b), sample_weight=weights
-        )
-    )
+    "The chance that an unfamiliar score exceeds a familiar one. Ties count half."
+    a = as_floats(familiar)
+    b = as_floats(unfamiliar)
+    is_unfamiliar = np.repeat([0, 1], [len(a), len(b)])
+    return float(roc_auc_score(is_unfamiliar, np.append(a, b), sample_weight=weights))
 
 # %% ../nbs/12_ood.ipynb #c9de417f
+def _length_bins(words: Floats) -> NDArray[np.int64]:
+    return np.asarray(np.log(np.maximum(words, 1)) / np.log(1.2), dtype=np.int64)
+
+
 def matching_weights(familiar: Floats, unfamiliar: Floats) -> Floats:
-    "Weights for the rows of both sides, in order, that give the two the same distribution of word counts."
-    bins = [
-        (np.log(np.maximum(words, 1)) / np.log(1.2)).astype(int)
-        for words in (familiar, unfamiliar)
-    ]
-    counts = np.array(
-        [np.bincount(own, minlength=max(map(max, bins)) + 1) for own in bins]
-    )
-    return np.concatenate(
-        [counts.min(0)[own] / count[own] for own, count in zip(bins, counts)]
-    )
+    "A weight for each familiar row, then each unfamiliar one, from their word counts."
+    a = _length_bins(familiar)
+    b = _length_bins(unfamiliar)
+    size = max(a.max(), b.max()) + 1
+    m = np.bincount(a, minlength=size)
+    n = np.bincount(b, minlength=size)
+    pairs = np.minimum(m, n)
+    return np.concatenate([pairs[a] / m[a], pairs[b] / n[b]])
 
 # %% ../nbs/12_ood.ipynb #0dd33a83
 def scores_of(prediction: Prediction) -> pd.DataFrame:
     "The uncertainties and the word count of each scored row."
-    columns = {name: getattr(prediction, name) for name in Uncertainty._fields}
+    table = pd.DataFrame(
+        {
+            "total": prediction.total,
+            "aleatoric": prediction.aleatoric,
+            "epistemic": prediction.epistemic,
+        }
+    )
     if prediction.texts is not None:
-        columns["word count"] = [len(text.split()) for text in prediction.texts]
-    table = pd.DataFrame(columns).dropna(subset="total").dropna(axis=1)
+        table["word count"] = [len(text.split()) for text in prediction.texts]
+    table = table.dropna(subset="total").dropna(axis=1)
     if table.empty:
         raise InputError(
-            "One of the two predictions has no scored row, so there is nothing to compare."
+            "One of the two predictions has no scored row, "
+            "so there is nothing to compare."
         )
     return table
 
+# %% ../nbs/12_ood.ipynb #a03954c4
+def _measures(a: Floats, b: Floats, weights: Floats) -> dict[str, float]:
+    return {
+        "auroc": auroc(a, b),
+        "wasserstein": wasserstein_distance(a, b),
+        "auroc_matched": auroc(a, b, weights) if weights.any() else np.nan,
+        "rows_matched": round(weights.sum() / 2),
+    }
 
+# %% ../nbs/12_ood.ipynb #31f71041
 def separation(familiar: Prediction, unfamiliar: Prediction) -> pd.DataFrame:
-    "For each uncertainty and the word count: `auroc`, `wasserstein`, and `auroc_matched` on `rows_matched` like-length pairs."
-    a, b = scores_of(familiar), scores_of(unfamiliar)
-    names, table = [name for name in a.columns if name in b.columns], {}
-    weights = (
-        matching_weights(a["word count"].to_numpy(), b["word count"].to_numpy())
-        if "word count" in names
-        else np.zeros(0)
-    )
-    for name in names:
-        sign = (
-            -1 if name == "word count" and auroc(a[name], b[name]) < 0.5 else 1
-        )  # whichever way favours the baseline
-        table[name] = {
-            "auroc": auroc(sign * a[name], sign * b[name]),
-            "wasserstein": wasserstein_distance(a[name], b[name]),
-            "auroc_matched": auroc(sign * a[name], sign * b[name], weights)
-            if weights.any()
-            else np.nan,
-            "rows_matched": round(weights.sum() / 2),
-        }
+    """For each uncertainty and the word count: `auroc`, `wasserstein`, and
+    `auroc_matched` on `rows_matched` like-length pairs."""
+    a = {name: as_floats(column) for name, column in scores_of(familiar).items()}
+    b = {name: as_floats(column) for name, column in scores_of(unfamiliar).items()}
+    weights = np.zeros(0)
+    words = "word count"
+    if words in a and words in b:
+        weights = matching_weights(a[words], b[words])
+        if auroc(a[words], b[words]) < 0.5:
+            a[words] = -a[words]
+            b[words] = -b[words]
+    table = {name: _measures(a[name], b[name], weights) for name in a if name in b}
     return pd.DataFrame(table).T.astype({"rows_matched": int})

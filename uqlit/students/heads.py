@@ -18,7 +18,7 @@ from .familiarity import Familiarity, fade
 from .features import Features
 
 # %% auto #0
-__all__ = ['Targets', 'Head', 'SoftmaxHead', 'SoftplusHead', 'ScaledSoftmaxHead', 'SplitHead', 'warm_start', 'make_head']
+__all__ = ['Targets', 'Head', 'SoftmaxHead', 'SoftplusHead', 'ScaledSoftmaxHead', 'SplitHead', 'make_head', 'warm_start']
 
 # %% ../../nbs/08_student_heads.ipynb #6ca401ba
 class Targets(NamedTuple):
@@ -30,15 +30,14 @@ class Targets(NamedTuple):
 
     @classmethod
     def of(cls, members: Floats, weights: Floats) -> Targets:
-        return cls(
-            *dirichlet.teacher_means(members, weights),
-            torch.tensor(entropy.decompose(members, weights).epistemic),
-        )
+        mean, mean_log = dirichlet.teacher_means(members, weights)
+        epistemic = entropy.decompose(members, weights).epistemic
+        return cls(mean, mean_log, torch.tensor(epistemic))
 
     def take(self, rows: list[int]) -> Targets:
         return Targets(*(part[rows] for part in self))
 
-
+# %% ../../nbs/08_student_heads.ipynb #448ef0e7
 class Head(nn.Module):
     "Turns a readout into class probabilities and, if it can, a Dirichlet."
 
@@ -50,7 +49,12 @@ class Head(nn.Module):
 
     def loss(self, readout: Readout, targets: Targets) -> Tensor:
         "The loss of each text."
-        return dirichlet.cross_entropy(self(readout)[0], targets.mean)
+        log_mean, _ = self(readout)
+        return dirichlet.cross_entropy(log_mean, targets.mean)
+
+    def penalty(self) -> Tensor | float:
+        "What the warm start adds to the summed loss, to keep weights small."
+        return 0.0
 
     def prepare(self, readout: Readout) -> None:
         "Look at the untrained model's readout on some texts, before any training."
@@ -80,46 +84,49 @@ class SoftplusHead(Head):
     ) -> tuple[Tensor, Tensor]:
         alpha = 1 + nn.functional.softplus(readout.logits.double())
         total = alpha.sum(-1)
-        return (
-            alpha / total[:, None]
-        ).log(), total if self.alpha0 is None else torch.full_like(total, self.alpha0)
+        log_mean = (alpha / total[:, None]).log()
+        if self.alpha0 is None:
+            return log_mean, total
+        return log_mean, torch.full_like(total, self.alpha0)
 
     def loss(self, readout: Readout, targets: Targets) -> Tensor:
         log_mean, alpha0 = self(readout)
-        return -dirichlet.log_density(
-            alpha0[:, None] * log_mean.exp(), targets.mean_log
-        )
+        alpha = alpha0[:, None] * log_mean.exp()
+        return -dirichlet.log_density(alpha, targets.mean_log)
 
 # %% ../../nbs/08_student_heads.ipynb #efb468f8
 class ScaledSoftmaxHead(Head):
     "A softmax with a learned scale and offsets."
 
-    probe: Tensor
+    probe: Tensor  # W
 
     def __init__(self, classes: int, pooled_size: int) -> None:
         super().__init__()
         self.features = Features(pooled_size)
-        self.register_buffer(
-            "probe", torch.zeros(pooled_size, classes, dtype=torch.float64)
-        )
+        probe = torch.zeros(pooled_size, classes, dtype=torch.float64)
+        self.register_buffer("probe", probe)
         self.log_scale = nn.Parameter(torch.zeros((), dtype=torch.float64))
         self.offsets = nn.Parameter(torch.zeros(classes, dtype=torch.float64))
 
     def forward(
         self, readout: Readout, own_labels: bool = True
     ) -> tuple[Tensor, Tensor | None]:
-        z = self.log_scale.exp() * (
-            readout.logprobs.double() + (self.offsets if own_labels else 0)
-        )
-        return (
-            z + (self.features(readout.pooled) @ self.probe if own_labels else 0)
-        ).log_softmax(-1), None
+        scale = self.log_scale.exp()
+        z = readout.logprobs.double()
+        if not own_labels:
+            return (scale * z).log_softmax(-1), None
+        logits = scale * (z + self.offsets) + self.features(readout.pooled) @ self.probe
+        return logits.log_softmax(-1), None
 
     def prepare(self, readout: Readout) -> None:
+        "Start the offsets where they cancel the label bias."
         self.offsets.data = -readout.logprobs.double().log_softmax(-1).mean(0)
 
 # %% ../../nbs/08_student_heads.ipynb #e615a687
-_LOG_LOW, _LOG_HIGH = math.log(0.1), math.log(1e5)
+_LOG_LOW = math.log(0.1)
+_LOG_HIGH = math.log(1e5)
+_EPSILON = 1e-4
+_LAMBDA = 0.1
 
 
 class SplitHead(ScaledSoftmaxHead):
@@ -130,45 +137,42 @@ class SplitHead(ScaledSoftmaxHead):
         classes: int,
         hidden_size: int,
         pooled_size: int,
-        alpha0: float | None = None,
+        alpha0: float | None = None,  # fixed evidence; learned if `None`
     ) -> None:
         super().__init__(classes, pooled_size)
-        self.alpha0, self.state, self.familiarity = (
-            alpha0,
-            Features(hidden_size),
-            Familiarity(pooled_size),
-        )
+        self.alpha0 = alpha0
+        self.state = Features(hidden_size)
+        self.familiarity = Familiarity(pooled_size)
         self.by_state = nn.Parameter(torch.zeros(hidden_size, dtype=torch.float64))
-        self.by_entropy = nn.Parameter(
-            torch.zeros(2, dtype=torch.float64)
-        )  # slope and intercept
+        self.by_entropy = nn.Parameter(torch.zeros(2, dtype=torch.float64))
 
     def forward(
         self, readout: Readout, own_labels: bool = True
     ) -> tuple[Tensor, Tensor]:
-        log_mean = super().forward(readout, own_labels)[0]
+        log_mean, _ = super().forward(readout, own_labels)
         if self.alpha0 is not None:
             return log_mean, log_mean.new_full((len(log_mean),), self.alpha0)
-        unsure = torch.special.entr(log_mean.detach().exp()).sum(-1) / math.log(
-            log_mean.shape[-1]
-        )
-        u = (
-            self.state(readout.hidden.detach()) @ self.by_state
-            + self.by_entropy[0] * unsure
-            + self.by_entropy[1]
-        )
-        return log_mean, fade(
-            (_LOG_LOW + (_LOG_HIGH - _LOG_LOW) * u.sigmoid()).exp(),
-            self.familiarity(readout.pooled),
-        )
+        alpha0 = self._evidence(readout.hidden.detach(), log_mean.detach().exp())
+        return log_mean, fade(alpha0, self.familiarity(readout.pooled))
+
+    def _evidence(self, hidden: Tensor, mean: Tensor) -> Tensor:
+        scaled_entropy = torch.special.entr(mean).sum(-1) / math.log(mean.shape[-1])
+        slope = self.by_entropy[0]
+        intercept = self.by_entropy[1]
+        u: Tensor = self.state(hidden) @ self.by_state
+        u = u + slope * scaled_entropy + intercept
+        return (_LOG_LOW + (_LOG_HIGH - _LOG_LOW) * u.sigmoid()).exp()
 
     def loss(self, readout: Readout, targets: Targets) -> Tensor:
         log_mean, alpha0 = self(readout)
-        total, aleatoric = dirichlet.entropies(
-            alpha0[:, None] * log_mean.detach().exp().clamp(min=1e-30)
-        )
-        gap = (total - aleatoric + 1e-4).log() - (targets.epistemic + 1e-4).log()
-        return dirichlet.cross_entropy(log_mean, targets.mean) + 0.1 * gap**2
+        mean = log_mean.detach().exp().clamp(min=1e-30)
+        total, aleatoric = dirichlet.entropies(alpha0[:, None] * mean)
+        epistemic = total - aleatoric
+        gap = (epistemic + _EPSILON).log() - (targets.epistemic + _EPSILON).log()
+        return dirichlet.cross_entropy(log_mean, targets.mean) + _LAMBDA * gap**2
+
+    def penalty(self) -> Tensor:
+        return (self.by_state**2).sum()
 
     def prepare(self, readout: Readout) -> None:
         super().prepare(readout)
@@ -177,28 +181,7 @@ class SplitHead(ScaledSoftmaxHead):
     def finish(self, pooled: Tensor) -> None:
         self.familiarity.fit(pooled)
 
-# %% ../../nbs/08_student_heads.ipynb #ce380154
-def warm_start(
-    head: Head, readout: Readout, targets: Targets, steps: int = 200
-) -> None:
-    "Fit the head alone, on a fixed readout."
-    head.prepare(readout)
-    if not (parameters := dict(head.named_parameters())):
-        return
-    optimizer = torch.optim.Adam(parameters.values(), lr=0.03)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    for _ in range(steps):
-        penalty = (
-            (parameters["by_state"] ** 2).sum() / len(targets.mean)
-            if "by_state" in parameters
-            else 0
-        )
-        (head.loss(readout, targets).mean() + penalty).backward()
-        optimizer.step()
-        schedule.step()
-        optimizer.zero_grad()
-
-
+# %% ../../nbs/08_student_heads.ipynb #2cd31265
 def make_head(
     head: str,
     recipe: str,
@@ -210,8 +193,25 @@ def make_head(
     "The `dirichlet` or `softmax` head of a recipe."
     if recipe == "paper":
         return SoftplusHead(alpha0) if head == "dirichlet" else SoftmaxHead()
-    return (
-        SplitHead(classes, hidden_size, pooled_size, alpha0)
-        if head == "dirichlet"
-        else ScaledSoftmaxHead(classes, pooled_size)
-    )
+    if head == "dirichlet":
+        return SplitHead(classes, hidden_size, pooled_size, alpha0)
+    return ScaledSoftmaxHead(classes, pooled_size)
+
+# %% ../../nbs/08_student_heads.ipynb #ce380154
+def warm_start(
+    head: Head, readout: Readout, targets: Targets, steps: int = 200
+) -> None:
+    "Fit the head alone, on a fixed readout."
+    head.prepare(readout)
+    parameters = list(head.parameters())
+    if not parameters:
+        return
+    optimizer = torch.optim.Adam(parameters, lr=0.03)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for _ in range(steps):
+        penalty = head.penalty() / len(targets.mean)
+        loss = head.loss(readout, targets).mean() + penalty
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
