@@ -1,40 +1,139 @@
-"""Every reproduction, at the smoke scale: first computed, and then redrawn without a model."""
+"""The reproductions: their verdicts from the stored results, and their experiments at the smoke scale."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import uqlit
+from uqlit.papers import figures
 
-PAGES = sorted((Path(__file__).parent.parent / "nbs/papers").glob("*/[0-9]_*.ipynb"))
+PAPERS = Path(__file__).parent.parent / "nbs/papers"
+
+# For each page: how many claims held, were too close to call, and did not hold; and one verdict in full.
+VERDICTS = {
+    "distillation/1_students": ((20, 15, 2), "held: -0.112 (-0.144 to -0.067)"),
+    "distillation/2_other_data": ((17, 1, 12), "held: 0.232 (0.203 to 0.260)"),
+    "distillation/3_prompt_choice": ((3, 6, 0), "too close to call: 0.029 (0.015 to 0.052)"),
+    "distillation/4_fixed_evidence": ((6, 1, 3), "did not hold: 0.069 (0.048 to 0.090)"),
+    "distillation/5_inference_time": ((2, 0, 1), "did not hold"),
+    "trust/1_mixing": ((6, 2, 0), "held: 0.974 (0.931 to 0.983)"),
+    "trust/2_difficulty": ((0, 8, 0), "too close to call: -0.170 (-0.349 to 0.014)"),
+    "trust/3_temperatures": ((1, 2, 0), "too close to call: -0.016 (-0.077 to 0.045)"),
+}
+# At the smoke scale: the number of pieces, the number of rows, and the mean probability of the label.
+SMOKE_CLASSIFIERS = {
+    "distillation/1_students": (14, 168, 0.573),
+    "distillation/2_other_data": (8, 96, 0.577),
+    "distillation/3_prompt_choice": (9, 108, 0.567),
+    "distillation/4_fixed_evidence": (4, 88, 0.596),
+}
+# At the smoke scale: the number of pieces, and the number of questions.
+SMOKE_TRUST = {
+    "trust/1_mixing": (2, 4),
+    "trust/2_difficulty": (2, 10),
+    "trust/3_temperatures": (6, 10),
+}
+
+
+@pytest.fixture(autouse=True)
+def unchanged_display(monkeypatch):
+    monkeypatch.setattr(figures, "set_up_display", lambda: None)
 
 
 @pytest.fixture(scope="module")
 def notebooks_folder(tmp_path_factory):
-    (folder := tmp_path_factory.mktemp("project") / "nbs").mkdir()
+    folder = tmp_path_factory.mktemp("project") / "nbs"
+    folder.mkdir()
     return folder
 
 
-def run_page(page):
+@pytest.fixture
+def smoke_scale(notebooks_folder, monkeypatch):
+    monkeypatch.chdir(notebooks_folder)
+    monkeypatch.setenv("UQLIT_SCALE", "smoke")
+
+
+def run_page(page, slow):
+    "Run the page's code, with or without its slow cells, and return the names that it defines."
     names = {}
-    for cell in json.loads(page.read_text())["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]).replace('alt.renderers.enable("svg")', ""), names)
+    for cell in json.loads((PAPERS / f"{page}.ipynb").read_text("utf-8"))["cells"]:
+        source = "".join(cell["source"])
+        if cell["cell_type"] == "code" and (slow or "#| slow" not in source):
+            exec(source, names)
     return names
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "Experiment" in p.read_text()], ids=lambda p: p.stem)
-def test_a_page_computes_and_redraws(page, notebooks_folder, monkeypatch):
-    monkeypatch.chdir(notebooks_folder)
-    monkeypatch.setenv("UQLIT_SCALE", "smoke")
-    experiment = run_page(page)["experiment"]
+def flatten(verdicts):
+    "The texts in a dictionary, or in a dictionary of dictionaries."
+    if isinstance(verdicts, str):
+        return [verdicts]
+    return [text for entry in verdicts.values() for text in flatten(entry)]
+
+
+def compute_and_redraw(page, pieces, monkeypatch):
+    "The rows that a page stores. They hold no text, and a second run needs no model."
+    experiment = run_page(page, slow=True)["experiment"]
     rows = experiment.rows()
-    assert (
-        len(experiment.notes()) == len(experiment.pieces) > 1
-        and rows.hash.str.fullmatch("[0-9a-f]{12}").all()
-    )
+    assert len(experiment.notes()) == len(experiment.pieces) == pieces
+    assert rows.hash.str.fullmatch("[0-9a-f]{12}").all()
     assert not {"text", "problem", "prompt_text", "response"} & set(rows)
+
     monkeypatch.setattr(uqlit, "load_model", None)
-    pd.testing.assert_frame_equal(run_page(page)["experiment"].rows(), rows)
+    redrawn = run_page(page, slow=True)["experiment"].rows()
+    pd.testing.assert_frame_equal(redrawn, rows)
+    return rows
+
+
+def test_every_page_is_tested():
+    pages = {f"{path.parent.name}/{path.stem}": path.read_text("utf-8") for path in PAPERS.glob("*/*.ipynb")}
+    assert set(pages) == set(VERDICTS)
+    experiments = {page for page, text in pages.items() if "Experiment(" in text}
+    assert experiments == {*SMOKE_CLASSIFIERS, *SMOKE_TRUST}
+
+
+@pytest.mark.parametrize("page", VERDICTS)
+def test_the_stored_results_give_the_published_verdicts(page, monkeypatch):
+    monkeypatch.chdir(PAPERS)
+    monkeypatch.setenv("UQLIT_SCALE", "cpu")
+    verdicts = flatten(run_page(page, slow=False)["verdicts"])
+
+    counts, example = VERDICTS[page]
+    outcomes = Counter(verdict.partition(":")[0] for verdict in verdicts)
+    assert (outcomes["held"], outcomes["too close to call"], outcomes["did not hold"]) == counts
+    assert example in verdicts
+
+
+@pytest.mark.parametrize("page", SMOKE_CLASSIFIERS)
+def test_a_distillation_page_computes_and_redraws(page, smoke_scale, monkeypatch):
+    pieces, row_count, mean_p_label = SMOKE_CLASSIFIERS[page]
+    rows = compute_and_redraw(page, pieces, monkeypatch)
+    assert len(rows) == row_count
+    assert rows.p_label.mean() == pytest.approx(mean_p_label, abs=0.02)
+
+    # With two classes, the label's probability decides the other columns.
+    p = rows.p_label
+    np.testing.assert_allclose(rows.confidence, np.where(rows.right, p, 1 - p), atol=1e-3)
+    np.testing.assert_allclose(rows.brier, (1 - p) ** 2, atol=1e-3)
+
+
+@pytest.mark.parametrize("page", SMOKE_TRUST)
+def test_a_trust_page_computes_and_redraws(page, smoke_scale, monkeypatch):
+    pieces, questions = SMOKE_TRUST[page]
+    rows = compute_and_redraw(page, pieces, monkeypatch)
+    assert rows.hash.nunique() == questions
+    assert set(rows.position) == {0, 2}
+    assert rows.trust.between(0, 1).all()
+    assert rows.trust.nunique() > 1
+
+    # The baselines and the predictor are stored at temperature 1 only.
+    if "temperature" in rows:
+        assert (rows.msp.notna() == (rows.temperature == 1)).all()
+        rows = rows[rows.temperature == 1]
+    assert rows.predicted.between(0, 1).all()
+    assert (rows.semantic_entropy.notna() == (rows.position == 0)).all()
+    np.testing.assert_allclose(rows.msp_squared, rows.msp**2, atol=1e-3)
+    np.testing.assert_allclose(rows.msp_minus_entropy, rows.msp - rows.entropy, atol=1e-2)

@@ -21,7 +21,7 @@ from .paths import cache_path
 from .verdicts import mean_of, missing_draws, over_seeds
 
 # %% auto #0
-__all__ = ['SETTINGS', 'STUDENTS', 'SCORES', 'Setting', 'Study', 'per_row', 'scores_by']
+__all__ = ['SETTINGS', 'STUDENTS', 'SCORES', 'Setting', 'Study', 'per_row', 'ece_of', 'scores_by']
 
 # %% ../../nbs/internals/papers/distillation_study.ipynb #6db39aed
 class Setting(NamedTuple):
@@ -205,8 +205,8 @@ def per_row(model: _Classifier, rows: pd.DataFrame, *task: uqlit.Task) -> pd.Dat
     return table
 
 # %% ../../nbs/internals/papers/distillation_study.ipynb #4cd95945
-def _ece_of(rows: pd.DataFrame) -> Floats:
-    "The draws of `uqlit.metrics.ece`."
+def ece_of(rows: pd.DataFrame) -> Floats:
+    "The draws of `uqlit.metrics.ece`, from the columns `confidence` and `right`."
     confidence = rows.confidence.to_numpy()
     in_bin = np.ceil(confidence * 10)[:, None] == np.arange(1, 11)  # (rows, bins)
     gaps = (rows.right.to_numpy() - confidence)[:, None] * in_bin
@@ -220,7 +220,7 @@ def _scores(rows: pd.DataFrame) -> dict[str, Floats]:
     "The draws of the four scores, for one run."
     return {
         "accuracy": mean_of(rows.right),
-        "ECE": _ece_of(rows),
+        "ECE": ece_of(rows),
         "NLL": mean_of(-np.log(rows.p_label.clip(lower=1e-12))),
         "Brier": mean_of(rows.brier),
     }

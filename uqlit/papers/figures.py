@@ -14,17 +14,25 @@ from ..core.arrays import Floats
 from .verdicts import interval
 
 # %% auto #0
-__all__ = ['plot_by_position', 'plot_beside_paper']
+__all__ = ['set_up_display', 'plot_by_position', 'plot_beside_paper']
+
+# %% ../../nbs/internals/papers/figures.ipynb #86dde7ff
+def set_up_display() -> None:
+    "Draw charts as pictures, which need no JavaScript, and show tables whole."
+    alt.renderers.enable("svg")
+    pd.set_option("display.max_rows", None)
+    pd.set_option("display.max_columns", None)
+    pd.set_option("display.max_colwidth", None)
 
 # %% ../../nbs/internals/papers/figures.ipynb #a1c28066
 def plot_by_position(
-    rows: pd.DataFrame, score: str, group: str, title: str, width: int = 280
+    rows: pd.DataFrame, score: str, group: str, title: str, width: int = 240
 ) -> alt.Chart:
     "The mean of `score` at each position, for each value of `group`."
     means = rows.groupby([group, "position"])[score].mean().round(3).reset_index()
     ticks = alt.Axis(values=sorted(set(means.position)), format="d")
     viridis = alt.Scale(scheme="viridis")
-    lines: alt.Chart = alt.Chart(means, width=width, height=190).mark_line()
+    lines: alt.Chart = alt.Chart(means, width=width, height=160).mark_line()
     return lines.encode(
         alt.X("position", title="Position", axis=ticks),
         alt.Y(score, title=title, scale=alt.Scale(zero=False)),
@@ -44,12 +52,12 @@ def plot_beside_paper(
             points.append({"name": name, "by": "as printed", "value": value})
 
     colours = alt.Scale(domain=["ours", "as printed"], range=["#4c78a8", "#888"])
-    base = alt.Chart(pd.DataFrame(points).round(3), width=420, height=28 * len(ours))
+    base = alt.Chart(pd.DataFrame(points).round(3), width=220, height=28 * len(ours))
     base = base.encode(
         alt.Y(
             "name",
             sort=list(ours),
-            title="Score",
+            title=None,
             axis=alt.Axis(grid=True, tickBand="extent"),
             scale=alt.Scale(padding=0),
         ),
