@@ -10,8 +10,10 @@ from peft import LoraConfig, get_peft_model
 
 import uqlit
 from tiny import tiny_model, tiny_tokenizer
+from uqlit import baselines
 from uqlit.models.answers import cut_generated
 from uqlit.trust.heatmap import to_terminal
+from uqlit.trust.local_judges import ENCODER_JUDGES
 
 
 def overlap(first, second):
@@ -45,7 +47,8 @@ def test_equation_1_and_the_mean_over_tokens(kind):
 
 def test_scores_depend_on_the_seed_and_not_on_other_rows_or_positions():
     prompts = ["Why?", "When was it?", "Why?"]
-    together, alone = trust().score(prompts), trust().score(prompts[1], positions="2:4")[0]
+    together = trust().score(prompts)
+    (alone,) = trust().score(prompts[1], positions="2:4")
     assert alone.tokens[2:4] == together[1].tokens[2:4]
     assert np.isfinite([t.trust for t in alone.tokens]).nonzero()[0].tolist() == [2, 3]
     assert together[0].tokens[0].rollouts != together[2].tokens[0].rollouts
@@ -62,8 +65,10 @@ def test_a_system_prompt_is_a_first_message():
 
 
 def test_no_pair_is_judged_twice():
-    scorer = trust(judge=(judge := Overlap()), temperature=0.3, samples=8, estimator="all-pairs")
-    scorer.score("Why?"), scorer.score("Why?")
+    judge = Overlap()
+    scorer = trust(judge=judge, temperature=0.3, samples=8, estimator="all-pairs")
+    scorer.score("Why?")
+    scorer.score("Why?")
     assert len({frozenset(pair[1:]) for pair in judge.asked}) == len(judge.asked) > 0
 
 
@@ -128,14 +133,59 @@ def test_baselines_draw_no_samples_and_take_adapters(model_folder, tmp_path, mon
     with pytest.warns(UserWarning):
         scores = scorer.score(["Why?", "", "When?"])
     monkeypatch.setattr(model, "continuations", None)
-    table = uqlit.baselines.compare(scorer, scores, ensemble=[model, tmp_path])
-    assert list(table) == list(uqlit.baselines.DIRECTIONS)
+    table = baselines.compare(scorer, scores, ensemble=[model, tmp_path])
+    assert list(table) == list(baselines.DIRECTIONS)
     assert table.notna().sum(axis=1).tolist() == [9, 0, 9]
     assert table.ensemble_kl.min() > 0 and (table.topk_entropy >= table.entropy)[[0, 2]].all()
-    assert uqlit.baselines.compare(scorer, scores, ensemble=[model, model]).ensemble_kl[0] == 0
-    (other := tiny_model()).tokenizer.add_tokens(["brandnew"])
+    assert baselines.compare(scorer, scores, ensemble=[model, model]).ensemble_kl[0] == 0
+    other = tiny_model()
+    other.tokenizer.add_tokens(["brandnew"])
     with pytest.raises(uqlit.InputError, match="another tokenizer"):
-        uqlit.baselines.compare(scorer, scores, ensemble=[model, other])
+        baselines.compare(scorer, scores, ensemble=[model, other])
+
+
+def test_every_declared_baseline_has_one_name_a_direction_and_values():
+    model = tiny_model()
+    scorer = trust(model, Overlap())
+    table = baselines.compare(scorer, scorer.score("Why?"), ensemble=[model, tiny_model(seed=1)])
+    names = ["trust", *(score.name for score in baselines.BASELINES)]
+    assert list(table) == list(baselines.DIRECTIONS) == names
+    assert set(baselines.DIRECTIONS.values()) == {1, -1}
+    assert table.notna().all(axis=None)
+
+
+def test_one_declaration_adds_a_baseline_to_the_tables(monkeypatch):
+    def lengths(scorer, rows):
+        return [len(row.answer.text) for row in rows]
+
+    def distinct(scorer, rows):
+        return [len(set(row.rollouts)) for row in rows]
+
+    added = [
+        baselines.AnswerScore("length", -1, "answer", lengths),
+        baselines.AnswerScore("distinct", -1, "rollouts", distinct),
+        baselines.TokenScore("doubt", -1, "top tokens", lambda tokens: 1 - tokens.msp),
+    ]
+    monkeypatch.setattr(baselines, "BASELINES", baselines.BASELINES + added)
+    scorer = trust(judge=Overlap())
+    scores = scorer.score(["Why?", "When?"], ["It is", "Very soon"])
+
+    table = baselines.compare(scorer, scores)
+    assert table.length.tolist() == [5, 9]
+    assert table.distinct.tolist() == [len(set(answer.tokens[0].rollouts)) for answer in scores]
+    assert table.doubt.tolist() == pytest.approx((1 - table.msp).tolist())
+    by_token = baselines.compare_tokens(scorer, scores)
+    assert by_token.doubt.tolist() == (1 - by_token.msp).tolist()
+
+    without_rollouts = baselines.compare(scorer, scorer.score("Why?", "It is good", positions=1))
+    assert without_rollouts.length[0] == 10 and np.isnan(without_rollouts.distinct[0])
+
+
+def test_one_declaration_names_a_judge(monkeypatch):
+    monkeypatch.setitem(ENCODER_JUDGES, "overlap", lambda device, cache: Overlap())
+    by_name = trust(judge="overlap").score("Why?")
+    assert by_name.settings["judge"] == "Overlap"
+    assert by_name.answers == trust(judge=overlap).score("Why?").answers
 
 
 @pytest.mark.parametrize("head", ["token", "paper"])

@@ -243,7 +243,7 @@ def top_scores(top_logprobs: Floats, vocab_size: int | None) -> dict[str, Floats
 # %% ../nbs/06_trust_baselines.ipynb #8e8d9513
 @runtime_checkable
 class _Reader(Protocol):
-    "Gives the next-token log-probabilities along an answer."
+    "The part of `Writer` that a member of an ensemble needs."
 
     name: str
 

@@ -79,7 +79,7 @@ class TrustHead(nn.Module):
     def forward(self, output: BaseModelOutput, places: Tensor) -> Tensor:
         states = output["last_hidden_state"]  # (readings, encoder's tokens, width)
         if self.kind == "paper":
-            pooled = getattr(output, "pooler_output", None)
+            pooled = output.get("pooler_output")
             if pooled is None:  # not every encoder has a pooler
                 pooled = states[:, 0]
             logits = self.dropout(pooled) @ self.weight.T

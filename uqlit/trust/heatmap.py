@@ -45,27 +45,28 @@ def alternatives(token: Token, most: int = 5) -> list[tuple[str, int]]:
 
 # %% ../../nbs/internals/trust/heatmap.ipynb #a4905027
 _STYLE = """<style>
-.uqlit { font: 16px/1.9 system-ui, sans-serif; color: #111; background: #fff; \
-padding: .6em .9em; max-width: 50em }
-.uqlit .q { font-weight: 600; white-space: pre-wrap; margin-top: .8em; \
-line-height: 1.4 }
-.uqlit .a { white-space: pre-wrap; position: relative; overflow-wrap: anywhere }
+.uqlit { font: 16px/1.9 system-ui, sans-serif; color: #111; background: #fff;
+  padding: .6em .9em; max-width: 50em; overflow-wrap: anywhere }
+.uqlit b { color: inherit }
+.uqlit .q { font-weight: 600; white-space: pre-wrap; margin-top: .8em;
+  line-height: 1.4 }
+.uqlit .a { white-space: break-spaces; position: relative }
 .uqlit .a.roomy { margin-bottom: 8.6em }
-.uqlit .a.roomy::after { content: "Hover over a token, or select it, \
-to see what the model might have said instead.";
+.uqlit .a.roomy::after {
+  content: "Hover over a token, or select it, "
+    "to see what the model might have said instead.";
   position: absolute; top: 100%; left: 0; font-size: 13px; color: #666 }
 .uqlit .t { padding: .2em 0; border-right: 1px solid #fff }
 .uqlit .t.rise { border-bottom: 3px solid #111 }
 .uqlit .t:hover, .uqlit .t:focus { outline: 2px solid #111 }
-.uqlit .more { display: none; position: absolute; top: 100%; left: 0; right: 0; \
-z-index: 1; padding: .4em .7em;
-  font-size: 13px; line-height: 1.5; background: #f4f4f4; border: 1px solid #bbb; \
-user-select: none }
+.uqlit .more { display: none; position: absolute; top: 100%; left: 0; right: 0;
+  z-index: 1; padding: .4em .7em; font-size: 13px; line-height: 1.5;
+  background: #f4f4f4; border: 1px solid #bbb; user-select: none }
 .uqlit .t:focus .more, .uqlit .t:hover .more { display: block }
 .uqlit .t:hover .more { z-index: 2 }
 .uqlit .note { font-size: 13px; color: #555 }
-.uqlit .scale { display: inline-block; width: 8em; height: .9em; \
-vertical-align: middle; border: 1px solid #999 }
+.uqlit .scale { display: inline-block; width: 8em; height: .9em;
+  vertical-align: middle; border: 1px solid #999 }
 </style>"""
 
 # %% ../../nbs/internals/trust/heatmap.ipynb #e1ec6620

@@ -226,7 +226,7 @@ def _settings(trust: Trust) -> dict[str, object]:
 
 
 def _batch_size(trust: Trust, slices: list[slice]) -> int:
-    "How many answers to score together: about 32 positions, or a server's fill."
+    "How many answers to score at once: about 32 positions, or what fills a server."
     positions = max(len(chosen(slices, trust.max_new_tokens)), 1)
     at_least = trust.model.rows_at_once if isinstance(trust.model, Remote) else 4
     return max(32 // positions, at_least)
