@@ -59,11 +59,11 @@ def test_predict_gives_the_same_rows_when_a_worker_is_killed(
         return work
 
     def real(*arguments):
-        from uqlit.commands.predict import predictor
+        from uqlit.commands.predict import load_predictor
 
-        return predictor(*arguments)
+        return load_predictor(*arguments)
 
-    monkeypatch.setattr(predict_job, "predictor", partial(mortal, real, tmp_path))
+    monkeypatch.setattr(predict_job, "load_predictor", partial(mortal, real, tmp_path))
     assert run("predict", "student", sample_path("train"), "--out", "ray.parquet", *TWO)[0] == 0
     assert Path("killed").exists() and len(list(tmp_path.glob("loaded-*"))) in (2, 3)
     pd.testing.assert_frame_equal(pd.read_parquet("ray.parquet"), pd.read_parquet("one.parquet"), atol=1e-5)

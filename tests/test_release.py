@@ -13,7 +13,7 @@ import typer
 
 from public import surface
 from uqlit.cli import app
-from uqlit.commands.flags import with_ray_address
+from uqlit.commands.parsing import with_ray_address
 
 ROOT = Path(__file__).parent.parent
 

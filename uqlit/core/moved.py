@@ -29,7 +29,7 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "bench.training": {"bench.training": "lesson_of=objective_of"},
     "bench.writing": {"bench.sampling": "QUESTIONS rollouts entropies"},
-    "bench_command": {"commands.bench": "bench"},
+    "bench_command": {"commands.legacy": "bench"},
     "benchmarks": {
         "data.datasets": "YAHOO_TOPICS sample_path load_sample load_benchmark",
     },
@@ -43,7 +43,7 @@ MOVED: dict[str, dict[str, str]] = {
         "teachers.calibration": "Correction fit_each fit_correction calibrate",
     },
     "card": {"students.card": "write_card"},
-    "classify_commands": {"commands.classify_commands": "distill predict evaluate"},
+    "classify_commands": {"commands.legacy": "distill predict evaluate"},
     "cluster": {
         "models.cluster": (
             "Start connect allot Worker delivered Cluster spread "
@@ -59,10 +59,11 @@ MOVED: dict[str, dict[str, str]] = {
         ),
     },
     "distill_job": {
-        "commands.distill": (
-            "METRICS_FORMAT measure score_table on_unfamiliar ood_scores decide "
-            "decision_scores account_for run_distill"
+        "commands.distill": "METRICS_FORMAT decide account_for",
+        "commands.measuring": (
+            "measure score_table on_unfamiliar ood_scores decision_scores"
         ),
+        "commands.legacy": "run_distill",
     },
     "distillation": {
         "students.distillation": (
@@ -87,12 +88,14 @@ MOVED: dict[str, dict[str, str]] = {
     "familiarity": {"students.familiarity": "RANK Cloud=Gaussian Familiarity fade"},
     "features": {"students.features": "Features"},
     "flags": {
-        "commands.flags": (
-            "StudentFolder InputFile ModelName TextColumn LabelColumn LabelNames "
-            "Encoding Device Dtype Seed RemoteCode MaxError Confidence OodFile OodTask "
-            "CacheFolder NoCache BaseUrl ServerKind Concurrency Timeout Extra "
-            "LabelSamples MaxRequests DryRun Ray RayWorkers with_ray_address models_of"
+        "commands.flags": "StudentFolder InputFile ModelName",
+        "commands.legacy": (
+            "TextColumn LabelColumn LabelNames Encoding Device Dtype Seed RemoteCode "
+            "MaxError Confidence OodFile OodTask CacheFolder NoCache BaseUrl "
+            "ServerKind Concurrency Timeout Extra LabelSamples MaxRequests DryRun Ray "
+            "RayWorkers models_of"
         ),
+        "commands.parsing": "with_ray_address",
     },
     "heads": {
         "students.heads": (
@@ -197,7 +200,8 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "model_options": {
         "models.loading": "is_hosted",
-        "commands.models": "parse_extra ModelFlags=Models Models estimate",
+        "commands.models": "parse_extra ModelFlags=Models estimate",
+        "commands.legacy": "Models",
     },
     "models.answers": {"models.protocols": "Writer"},
     "models.attention": {
@@ -272,7 +276,10 @@ MOVED: dict[str, dict[str, str]] = {
     "papers.problems": {"papers.trust_study": "SETTINGS SYSTEM Setting Study"},
     "papers.verdicts": {"papers.verdicts": "shown=format_interval"},
     "papers.windows": {"papers.windows": "span=format_window"},
-    "predict_job": {"commands.predict": "texts_in predictor predicted run_predict"},
+    "predict_job": {
+        "commands.predict": "texts_in predicted run_predict",
+        "commands.legacy": "predictor",
+    },
     "probe": {"students.features": "Probe fit_probe choose_probe"},
     "processes": {
         "core.processes": (
@@ -335,7 +342,7 @@ MOVED: dict[str, dict[str, str]] = {
             "check_sampling Trust"
         ),
     },
-    "trust_commands": {"commands.trust_commands": "trust distill_trust"},
+    "trust_commands": {"commands.legacy": "trust distill_trust"},
     "trust_distillation": {
         "students.trust_distillation": (
             "split_by_question in_words learnable target_matrix position_means "
@@ -343,9 +350,8 @@ MOVED: dict[str, dict[str, str]] = {
         ),
     },
     "trust_jobs": {
-        "commands.trust": (
-            "Scored PromptRows Prompts by_rollouts by_student run_distill_trust"
-        ),
+        "commands.trust": "Scored PromptRows Prompts",
+        "commands.legacy": "by_rollouts by_student run_distill_trust",
     },
     "trust_outputs": {
         "commands.trust_outputs": (
