@@ -690,6 +690,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                'uqlit.metrics.accuracy': ('evaluation.html#accuracy', 'uqlit/metrics.py'),
                                'uqlit.metrics.brier': ('evaluation.html#brier', 'uqlit/metrics.py'),
                                'uqlit.metrics.class_numbers': ('evaluation.html#class_numbers', 'uqlit/metrics.py'),
+                               'uqlit.metrics.confidence_bins': ('evaluation.html#confidence_bins', 'uqlit/metrics.py'),
                                'uqlit.metrics.ece': ('evaluation.html#ece', 'uqlit/metrics.py'),
                                'uqlit.metrics.evaluate': ('evaluation.html#evaluate', 'uqlit/metrics.py'),
                                'uqlit.metrics.judged_rows': ('evaluation.html#judged_rows', 'uqlit/metrics.py'),

@@ -16,7 +16,8 @@ from .core.prediction import Prediction
 from .core.texts import UNLABELLED, encode_labels
 
 # %% auto #0
-__all__ = ['SCORES', 'SCORE_TITLES', 'class_numbers', 'accuracy', 'ece', 'nll', 'brier', 'judged_rows', 'evaluate']
+__all__ = ['SCORES', 'SCORE_TITLES', 'class_numbers', 'accuracy', 'confidence_bins', 'ece', 'nll', 'brier', 'judged_rows',
+           'evaluate']
 
 # %% ../nbs/11_evaluation.ipynb #00511a6d
 def class_numbers(labels: ArrayLike, rows: int, classes: int) -> NDArray[np.int64]:
@@ -48,6 +49,12 @@ def accuracy(probs: ArrayLike, labels: ArrayLike) -> float:
     return float((p.argmax(-1) == y).mean())
 
 # %% ../nbs/11_evaluation.ipynb #94e75204
+def confidence_bins(confidence: Floats, n_bins: int = 10) -> NDArray[np.intp]:
+    "The number of the bin in which each confidence falls."
+    edges = np.arange(1, n_bins) / n_bins
+    return np.searchsorted(edges, confidence, side="left")
+
+
 def ece(probs: ArrayLike, labels: ArrayLike, n_bins: int = 10) -> float:
     "Expected calibration error of the most probable class."
     p, y = _checked(probs, labels)
@@ -55,8 +62,7 @@ def ece(probs: ArrayLike, labels: ArrayLike, n_bins: int = 10) -> float:
         raise ValueError(f"n_bins must be at least 1, not {n_bins}.")
     confidence = p.max(-1)
     correct = p.argmax(-1) == y
-    edges = np.arange(1, n_bins) / n_bins
-    bins = np.searchsorted(edges, confidence, side="left")
+    bins = confidence_bins(confidence, n_bins)
     gaps = np.bincount(bins, weights=correct - confidence)
     return float(np.abs(gaps).sum() / len(y))
 

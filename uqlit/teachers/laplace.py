@@ -164,7 +164,7 @@ class LaplaceLoRA(WeightTeacher):
         rows = self._tune(texts, labels, count=1)
         (student,) = self._fitted()
         self._layers = last_layers(student, self.blocks)
-        queries = student.body.queries(rows, self.task)
+        queries = [query for query in student.body.queries(rows, self.task) if query]
         by_layer = curvatures(self._layers, self._log_probs, queries)
 
         eigenvalues = torch.cat([curvature.values.flatten() for curvature in by_layer])
@@ -188,8 +188,8 @@ class LaplaceLoRA(WeightTeacher):
 
     def _log_probs(self, query: Query) -> Tensor:
         (student,) = self._fitted()
-        log_probs: Tensor
-        log_probs, _ = student.head(on_cpu(student.body([query])))
+        readout = on_cpu(student.body([query]))
+        log_probs: Tensor = student.head(readout)[0]
         return log_probs[0]
 
     @torch.enable_grad()
