@@ -23,8 +23,8 @@ MOVED: dict[str, dict[str, str]] = {
     "array_teacher": {"teachers.base": "Ensemble", "teachers.array": "ArrayTeacher"},
     "bench.table": {
         "bench.run": (
-            "WORKS WRITER ENCODER AGAINST reviews Stage=Workload "
-            "hold_all=run_benchmarks comparisons as_table setting"
+            "WORKS WRITER ENCODER AGAINST reviews Stage=Workload hold_all comparisons "
+            "as_table setting"
         ),
     },
     "bench.training": {"bench.training": "lesson_of=objective_of"},
@@ -326,11 +326,7 @@ MOVED: dict[str, dict[str, str]] = {
             "check_enough choose_threshold"
         ),
     },
-    "timing": {
-        "bench.timing": (
-            "race=time_rounds Way=Variant Contest=Benchmark hold=run_benchmark hardware"
-        ),
-    },
+    "timing": {"bench.timing": "race=time_rounds Way=Variant Contest hold hardware"},
     "training": {
         "students.training": (
             "Lesson=Objective Epoch seeded step Progress checkpoint_path train"
