@@ -16,6 +16,7 @@ import pandas as pd
 import uqlit
 from ..core.arrays import Floats, as_floats
 from ..core.texts import text_hash
+from ..metrics import confidence_bins
 from ..models.protocols import Model
 from .paths import cache_path
 from .verdicts import mean_of, missing_draws, over_seeds
@@ -208,7 +209,7 @@ def per_row(model: _Classifier, rows: pd.DataFrame, *task: uqlit.Task) -> pd.Dat
 def ece_of(rows: pd.DataFrame) -> Floats:
     "The draws of `uqlit.metrics.ece`, from the columns `confidence` and `right`."
     confidence = rows.confidence.to_numpy()
-    in_bin = np.ceil(confidence * 10)[:, None] == np.arange(1, 11)  # (rows, bins)
+    in_bin = confidence_bins(confidence, 10)[:, None] == np.arange(10)  # (rows, bins)
     gaps = (rows.right.to_numpy() - confidence)[:, None] * in_bin
     return as_floats(np.abs(mean_of(gaps)).sum(1))
 
