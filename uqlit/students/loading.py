@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import torch
 from peft import LoraConfig, set_peft_model_state_dict
@@ -62,7 +63,9 @@ def read_lora_body(folder: Path, base: LocalModel) -> LoraBody:
     )
     with torch.random.fork_rng([]):  # a new adapter draws random weights
         body = LoraBody(base, config)
-    missing, unexpected = set_peft_model_state_dict(body.peft, weights)
+    # PEFT's annotation of the result is not a type.
+    result: object = set_peft_model_state_dict(body.peft, weights)
+    missing, unexpected = cast(tuple[list[str], list[str]], result)
     unmatched = [*unexpected, *(key for key in missing if "lora_" in key)]
     if unmatched:
         raise ValueError(f"the adapter does not match the model at {unmatched[0]}")
