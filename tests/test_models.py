@@ -182,12 +182,13 @@ def test_a_dropped_teacher_is_freed(model_folder, task, sample, held_weights):
     assert len(prediction.to_frame()) == 2
 
 
-def test_a_dropped_judge_is_freed(model_folder, encoder, held_weights):
-    trust = uqlit.Trust(uqlit.load_model(model_folder), f"embedding:{encoder}", samples=2, max_new_tokens=4)
+@pytest.mark.parametrize("kind", ["encoder", "model"])
+def test_a_dropped_judge_is_freed(kind, model_folder, encoder, held_weights):
+    judge = f"embedding:{encoder}" if kind == "encoder" else str(model_folder)
+    trust = uqlit.Trust(uqlit.load_model(model_folder), judge, samples=2, max_new_tokens=4)
     scores = trust.score("Why?")
     assert held_weights()
     del trust
-    gc.collect()  # a judge and its memo refer to each other
     assert not held_weights()
     assert len(scores) == 1
 

@@ -2086,6 +2086,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                 'uqlit/trust/judges.py'),
                                     'uqlit.trust.judges.ModelJudge._entails': ( 'internals/trust/judges.html#modeljudge._entails',
                                                                                 'uqlit/trust/judges.py'),
+                                    'uqlit.trust.judges.ModelJudge.entails': ( 'internals/trust/judges.html#modeljudge.entails',
+                                                                               'uqlit/trust/judges.py'),
                                     'uqlit.trust.judges.ModelJudge.similarity': ( 'internals/trust/judges.html#modeljudge.similarity',
                                                                                   'uqlit/trust/judges.py'),
                                     'uqlit.trust.judges.NamedJudge': ('internals/trust/judges.html#namedjudge', 'uqlit/trust/judges.py'),

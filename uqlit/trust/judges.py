@@ -19,7 +19,7 @@ from ..data.task import Prompt
 from ..models.protocols import Model
 
 # %% auto #0
-__all__ = ['Verdict', 'Pair', 'Judge', 'EntailingJudge', 'NamedJudge', 'judge_name', 'FunctionJudge', 'exact', 'Memo',
+__all__ = ['Verdict', 'Compute', 'Pair', 'Judge', 'EntailingJudge', 'NamedJudge', 'judge_name', 'FunctionJudge', 'exact', 'Memo',
            'CheckedJudge', 'expected_rating', 'ModelJudge']
 
 # %% ../../nbs/internals/trust/judges.ipynb #7865f6ee
@@ -79,6 +79,7 @@ def exact(first: str, second: str) -> float:
 _MOST_IN_MEMORY = 200_000  # pairs
 _CACHED_BATCH = 512  # pairs between two writes to the cache
 Verdict = float | list[float]
+Compute = Callable[[list[Pair]], Floats]
 
 
 class Memo:
@@ -86,7 +87,7 @@ class Memo:
 
     def __init__(
         self,
-        compute: Callable[[list[Pair]], Floats],
+        compute: Compute | None = None,  # unless each call brings it
         cache: Cache | None = None,
         identity: object = None,  # all that fixes the results, for cache keys
     ) -> None:
@@ -95,7 +96,11 @@ class Memo:
         self.identity = identity
         self.known: dict[Pair, Verdict] = {}
 
-    def __call__(self, pairs: Sequence[Pair]) -> Floats:
+    def __call__(self, pairs: Sequence[Pair], compute: Compute | None = None) -> Floats:
+        if compute is None:
+            compute = self.compute
+        if compute is None:
+            raise TypeError("Give `compute` to the Memo, or to this call.")
         if len(self.known) > _MOST_IN_MEMORY:
             self.known.clear()
         new = [pair for pair in dict.fromkeys(pairs) if pair not in self.known]
@@ -104,7 +109,7 @@ class Memo:
             size = _CACHED_BATCH if self.cache else len(missing) + 1
             for start in range(0, len(missing), size):
                 rows = missing[start : start + size]
-                yield rows, self.compute([new[i] for i in rows]).tolist()
+                yield rows, compute([new[i] for i in rows]).tolist()
 
         for rows, verdicts in cached_batches(self.cache, self.identity, new, batches):
             for i, verdict in zip(rows, verdicts, strict=True):
@@ -123,7 +128,7 @@ class CheckedJudge:
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
-        self._memo = Memo(self._checked)
+        self._memo = Memo()
 
     def _checked(self, pairs: list[Pair]) -> Floats:
         similarities = as_floats(self.judge.similarity(pairs))
@@ -139,7 +144,8 @@ class CheckedJudge:
         ordered = [_in_order(pair) for pair in pairs]
         differing = [i for i, pair in enumerate(ordered) if pair.first != pair.second]
         similarities = np.ones(len(pairs))
-        similarities[differing] = self._memo([ordered[i] for i in differing])
+        to_judge = [ordered[i] for i in differing]
+        similarities[differing] = self._memo(to_judge, self._checked)
         return similarities
 
 # %% ../../nbs/internals/trust/judges.ipynb #a5624f1d
@@ -179,12 +185,16 @@ class ModelJudge:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.name = model.name
-        self.entails = Memo(self._entails)
+        self._memo = Memo()
 
     def similarity(self, pairs: Sequence[Pair]) -> Floats:
         request = "\n\nRate their agreement from 1 to 5."
         prompts = [Prompt(_RATE, _as_text(pair), request, "Rating:") for pair in pairs]
         return expected_rating(self.model, prompts)
+
+    def entails(self, pairs: Sequence[Pair]) -> Floats:
+        "The probability that each first answer entails its second."
+        return self._memo(pairs, self._entails)
 
     def _entails(self, pairs: Sequence[Pair]) -> Floats:
         request = "\n\nIf reply A is true, must reply B be true? Say yes or no."

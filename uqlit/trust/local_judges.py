@@ -142,10 +142,10 @@ class EmbeddingJudge:
     ) -> None:
         self.encoder = Encoder(name, AutoModel, device)
         self.name = f"embedding:{name}"
-        self._memo = Memo(self._cosines, cache, ["cosine", self.encoder.identity])
+        self._memo = Memo(cache=cache, identity=["cosine", self.encoder.identity])
 
     def similarity(self, pairs: Sequence[Pair]) -> Floats:
-        return worst_part(pairs, self._memo)
+        return worst_part(pairs, lambda parts: self._memo(parts, self._cosines))
 
     def embed(self, texts: Sequence[str]) -> Floats:
         return self.encoder.run(texts, _pooled)
@@ -187,7 +187,8 @@ class EntailmentJudge:
         self.name = f"entailment:{name}"
         self.neither = neither
         self._columns = _verdict_columns(self.encoder)
-        self._verdicts = Memo(self._infer, cache, ["entailment", self.encoder.identity])
+        identity = ["entailment", self.encoder.identity]
+        self._verdicts = Memo(cache=cache, identity=identity)
 
     def _infer(self, pairs: list[Pair]) -> Floats:
         "The (pairs, 2) probabilities of entailment and of contradiction."
@@ -200,7 +201,7 @@ class EntailmentJudge:
 
     def _both_ways(self, pairs: list[Pair]) -> Floats:
         swapped = [pair.swapped() for pair in pairs]
-        entails, contradicts = self._verdicts(pairs + swapped).T
+        entails, contradicts = self._verdicts(pairs + swapped, self._infer).T
         s = entails + self.neither * (1 - entails - contradicts)
         return as_floats(s.reshape(2, -1).mean(0))
 
@@ -209,7 +210,7 @@ class EntailmentJudge:
 
     def entails(self, pairs: Sequence[Pair]) -> Floats:
         "The probability that each first answer entails its second."
-        return worst_part(pairs, lambda parts: self._verdicts(parts)[:, 0])
+        return worst_part(pairs, lambda parts: self._verdicts(parts, self._infer)[:, 0])
 
     def forget(self) -> None:
         "Drop the verdicts that are held in memory."
