@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import uqlit
+from examples import OneNumber
 
 TESTS = Path(__file__).parent
 LINES = (TESTS / "moved" / "modules-0.1.txt").read_text().splitlines()
@@ -41,6 +42,16 @@ def test_a_moved_name_is_the_same_object():
 
     assert StandIn is MockServer
     assert Trust is uqlit.Trust
+
+
+def test_a_renamed_argument_is_taken_by_its_old_name():
+    with pytest.warns(DeprecationWarning):
+        from uqlit.training import train
+
+    objective = OneNumber()
+    groups = [{"params": [objective.x], "lr": 0.1}]
+    history = train(lesson=objective, groups=groups, epochs=3, batch_size=2)
+    assert history == OneNumber().learn(None)
 
 
 def test_unknown_modules_and_names_still_fail():

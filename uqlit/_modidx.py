@@ -467,6 +467,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                   'uqlit.core.moved._MovedFinder.find_spec': ( 'reference/moved.html#_movedfinder.find_spec',
                                                                                'uqlit/core/moved.py'),
                                   'uqlit.core.moved._forward': ('reference/moved.html#_forward', 'uqlit/core/moved.py'),
+                                  'uqlit.core.moved._with_old_names': ('reference/moved.html#_with_old_names', 'uqlit/core/moved.py'),
                                   'uqlit.core.moved.forward_moved_modules': ( 'reference/moved.html#forward_moved_modules',
                                                                               'uqlit/core/moved.py'),
                                   'uqlit.core.moved.moved_attribute': ('reference/moved.html#moved_attribute', 'uqlit/core/moved.py'),

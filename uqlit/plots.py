@@ -15,7 +15,7 @@ import pandas as pd
 from .core.arrays import Floats
 from .core.prediction import Prediction
 from .data.task import Task
-from .metrics import judged_rows
+from .metrics import SCORE_TITLES, judged_rows
 from .ood import scores_of
 
 # %% auto #0
@@ -23,7 +23,7 @@ __all__ = ['Named', 'TITLES', 'score_intervals', 'reliability', 'risk_coverage',
 
 # %% ../nbs/internals/evaluation/plots.ipynb #b3a2f0fa
 Named = Mapping[str, Prediction]
-TITLES = {"accuracy": "Accuracy", "ece": "ECE", "nll": "NLL", "brier": "Brier"}
+TITLES = SCORE_TITLES
 
 
 def _colour(names: Iterable[str], legend: bool = True) -> alt.Color:
@@ -42,17 +42,18 @@ def score_intervals(table: pd.DataFrame) -> alt.TopLevelMixin:
     "Accuracy, ECE, NLL and Brier score, from the table that `uqlit.intervals` makes."
     models = list(table.model.unique())
     panels: list[alt.LayerChart | alt.FacetChart] = []
-    for score, title in TITLES.items():
-        names_axis = None if panels else alt.Axis()  # only the first panel has one
+    for number, (score, title) in enumerate(TITLES.items()):
+        on_the_left = number % 2 == 0
+        names_axis = alt.Axis() if on_the_left else None
         y = alt.Y("model:N", title=None, sort=models, axis=names_axis)
         x = alt.X("low:Q", title=title).scale(zero=False).axis(tickCount=3)
         rows = table[table.score == score]
-        base = alt.Chart(rows, width=140, height=26 * len(models))
+        base = alt.Chart(rows, width=115, height=26 * len(models))
         base = base.encode(y, _colour(models, legend=False))
         interval = base.mark_rule(size=2).encode(x, x2="high:Q")
         point = base.mark_circle(size=70, opacity=1).encode(x="value:Q")
         panels.append(interval + point)
-    return alt.hconcat(*panels)
+    return alt.concat(*panels, columns=2)
 
 # %% ../nbs/internals/evaluation/plots.ipynb #e0dff540
 def reliability(
@@ -105,7 +106,7 @@ def risk_coverage(predictions: Named, labels: Iterable[object]) -> alt.TopLevelM
     x = alt.X("coverage:Q", title="Rows accepted, surest first")
     x = x.axis(format="%").scale(domain=[0, 1])
     y = alt.Y("risk:Q", title="Errors among them").axis(format="%")
-    base = alt.Chart(table.round(4), width=320, height=280)
+    base = alt.Chart(table.round(4), width=280, height=280)
     chart: alt.Chart = base.mark_line().encode(x, y, _colour(predictions))
     return chart
 
@@ -126,18 +127,21 @@ def ood(familiar: Prediction, unfamiliar: Prediction) -> alt.TopLevelMixin:
         x = alt.X("start:Q", title=f"{part.title()} uncertainty (nats)")
         x = x.axis(tickCount=4)
         y = alt.Y("value:Q", title="Share of texts").axis(format="%")
-        bars = alt.Chart(table.round(5), width=190, height=150).mark_rect(opacity=0.55)
+        bars = alt.Chart(table.round(5), width=280, height=110).mark_rect(opacity=0.55)
         panels.append(bars.encode(x, y, _colour(sides), x2="end:Q", y2=alt.datum(0)))
-    return alt.hconcat(*panels)
+    return alt.vconcat(*panels)
 
 # %% ../nbs/internals/evaluation/plots.ipynb #f41734bc
 def _bars(values: Mapping[str, float], title: str) -> alt.TopLevelMixin:
     table = pd.DataFrame({"name": list(values), "value": list(values.values())})
     x = alt.X("value:Q", title=title).axis(tickCount=5)
-    y = alt.Y("name:N", title=None, sort=list(values)).axis(labelLimit=380)
-    base = alt.Chart(table, width=300, height=22 * len(table)).encode(x, y)
+    y = alt.Y("name:N", sort=list(values), axis=None)
+    base = alt.Chart(table, width=290, height=34 * len(table)).encode(x, y)
+    # A name goes above its bar, so that a long one does not widen the chart.
+    names = base.mark_text(align="left", dy=-12).encode(x=alt.value(0), text="name:N")
     return alt.layer(
-        base.mark_bar(color="#0072b2"),
+        base.mark_bar(color="#0072b2", size=10),
+        names,
         base.mark_text(align="left", dx=4).encode(alt.Text("value:Q", format=".3~r")),
     )
 

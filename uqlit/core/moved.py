@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 # %% auto #0
-__all__ = ['MOVED', 'new_places', 'moved_attribute', 'forward_moved_modules']
+__all__ = ['MOVED', 'RENAMED_ARGUMENTS', 'new_places', 'moved_attribute', 'forward_moved_modules']
 
 # %% ../../nbs/reference/moved.ipynb #table
 MOVED: dict[str, dict[str, str]] = {
@@ -362,6 +362,28 @@ MOVED: dict[str, dict[str, str]] = {
     },
 }
 
+# %% ../../nbs/reference/moved.ipynb #abb2ab9b
+RENAMED_ARGUMENTS = {
+    "uqlit.distillation.teach": {"lesson": "objective"},
+    "uqlit.laplace.draw_steps": {"bowl": "curvature"},
+    "uqlit.models.writing.answer_logprobs": {"scribe": "generator"},
+    "uqlit.models.writing.continue_answers": {"scribe": "generator"},
+    "uqlit.models.writing.write_answers": {"scribe": "generator"},
+    "uqlit.training.step": {"lesson": "objective"},
+    "uqlit.training.train": {"lesson": "objective"},
+}
+
+
+def _with_old_names(
+    function: Callable[..., object], new_names: dict[str, str]
+) -> Callable[..., object]:
+    @wraps(function)
+    def call(*arguments: object, **keywords: object) -> object:
+        renamed = {new_names.get(name, name): value for name, value in keywords.items()}
+        return function(*arguments, **renamed)
+
+    return call
+
 # %% ../../nbs/reference/moved.ipynb #74e05036
 def new_places(module: str) -> dict[str, tuple[str, str]]:
     "For each name that left `module`, its module and its name now."
@@ -381,7 +403,9 @@ def moved_attribute(module: str, name: str) -> object:
     home, new_name = places[name]
     message = f"{module}.{name} is now {home}.{new_name}."
     warnings.warn(message, DeprecationWarning, stacklevel=2)
-    return getattr(import_module(home), new_name)
+    thing = getattr(import_module(home), new_name)
+    new_names = RENAMED_ARGUMENTS.get(f"{module}.{name}")
+    return _with_old_names(thing, new_names) if new_names else thing
 
 # %% ../../nbs/reference/moved.ipynb #39470e7e
 def _forward(module: ModuleType) -> None:
