@@ -148,8 +148,9 @@ MOVED: dict[str, dict[str, str]] = {
     "jobs": {
         "commands.plan": (
             "Rows parse_names is_number FileLayout checked_labels task_from "
-            "Promise=Guarantee choose_rows Unfamiliar Plan plan"
+            "choose_rows Unfamiliar Plan plan"
         ),
+        "commands.legacy": "Promise=Guarantee",
     },
     "judges": {},
     "judges.encoders": {
