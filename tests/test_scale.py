@@ -44,7 +44,7 @@ def test_predict_writes_each_chunk_before_it_reads_the_next(
     pd.DataFrame({"id": range(9), "text": texts}).to_csv(tmp_path / "in.csv", index=False)
     written = []
     monkeypatch.setattr(
-        "uqlit.outputs.write_text", lambda parts, _: written.extend(small_chunks[-1] for _ in parts)
+        "uqlit.data.writers.write_text", lambda parts, _: written.extend(small_chunks[-1] for _ in parts)
     )
     run("predict", tmp_path / "student", tmp_path / "in.csv")
     assert written == [0, 3, 6]
@@ -131,9 +131,9 @@ def no_dropout(monkeypatch):
 def test_two_processes_train_the_student_of_one(run, model_folder, sample, no_dropout, tmp_path):
     script = tmp_path / "distil.py"
     script.write_text(
-        f"{NO_DROPOUT}\nimport sys, uqlit.cli, uqlit.training as t\n"
+        f"{NO_DROPOUT}\nimport sys, uqlit.cli, uqlit.students.training as t\n"
         "gradient, seen = t._gradient, []\n"
-        "t._gradient = lambda lesson, rows, size: seen.extend(rows) or gradient(lesson, rows, size)\n"
+        "t._gradient = lambda goal, rows, size: seen.extend(rows) or gradient(goal, rows, size)\n"
         "status = uqlit.cli.main()\nprint(f'trained on {len(seen)} rows')\nsys.exit(status)"
     )
     command = ["distill", sample_path("train"), "--model", model_folder, "--no-cache"]

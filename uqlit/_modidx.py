@@ -1335,6 +1335,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'uqlit/models/protocols.py'),
                                         'uqlit.models.protocols.Trainable': ( 'internals/models/protocols.html#trainable',
                                                                               'uqlit/models/protocols.py'),
+                                        'uqlit.models.protocols.Versioned': ( 'internals/models/protocols.html#versioned',
+                                                                              'uqlit/models/protocols.py'),
                                         'uqlit.models.protocols.WhiteBox': ( 'internals/models/protocols.html#whitebox',
                                                                              'uqlit/models/protocols.py'),
                                         'uqlit.models.protocols.Writer': ( 'internals/models/protocols.html#writer',

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 HOSTED = "openai:"  # how the name of a model on a server begins
 
 # %% auto #0
-__all__ = ['HOSTED', 'LabelScores', 'Model', 'Writer', 'WhiteBox', 'Trainable', 'Remote', 'Distributed', 'Cached', 'cache_of']
+__all__ = ['HOSTED', 'LabelScores', 'Model', 'Writer', 'WhiteBox', 'Versioned', 'Trainable', 'Remote', 'Distributed', 'Cached',
+           'cache_of']
 
 # %% ../../nbs/internals/models/protocols.ipynb #967bec8b
 class LabelScores(NamedTuple):
@@ -83,6 +84,12 @@ class WhiteBox(Protocol):
     "Shows its tokens, and its whole next-token distributions."
 
     tokenizer: PreTrainedTokenizerBase
+
+
+@runtime_checkable
+class Versioned(Protocol):
+    "Knows which version of its weights it has."
+
     revision: str | None  # the commit of its weights, if they come from the hub
 
 

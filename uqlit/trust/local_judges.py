@@ -42,12 +42,9 @@ class Encoder:
         kind: type[AutoModel | AutoModelForSequenceClassification],
         device: str,
     ) -> None:
-        with_classifier = kind is AutoModelForSequenceClassification
         with explained(name):
             self.identity = fingerprint(*locate(name, None))
-            self.net, self.tokenizer = read_pretrained(
-                name, pick_device(device), with_classifier
-            )
+            self.net, self.tokenizer = read_pretrained(name, pick_device(device), kind)
         self.name = name
         self.limit = min(self.tokenizer.model_max_length, 512)
 

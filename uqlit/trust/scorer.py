@@ -27,7 +27,7 @@ from uqlit.models.answers import (
     spans_of,
 )
 from ..models.loading import as_model
-from ..models.protocols import Model, Remote, WhiteBox, Writer, cache_of
+from ..models.protocols import Model, Remote, Versioned, WhiteBox, Writer, cache_of
 from .answers import ScoredAnswer, Token
 from .estimators import ESTIMATORS, estimate, sample_pairs
 from .judges import CheckedJudge, Pair, judge_name
@@ -213,7 +213,7 @@ def _settings(trust: Trust) -> dict[str, object]:
     model = trust.model
     return {
         "model": model.name,
-        "revision": model.revision if isinstance(model, WhiteBox) else None,
+        "revision": model.revision if isinstance(model, Versioned) else None,
         "judge": judge_name(trust.judge),
         "samples": trust.samples,
         "estimator": trust.estimator,

@@ -49,11 +49,10 @@ def is_encoder(name: PathLike) -> bool:
 def read_pretrained(
     source: PathLike,  # a hub id or a folder
     device: torch.device,
-    with_classifier: bool = False,  # keep the classification head it was trained with
+    model_class: type[AutoModel | AutoModelForSequenceClassification] = AutoModel,
     saved_student: bool = False,  # read only local safetensors
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     "An encoder in float32 on `device`, and its tokenizer."
-    model_class = AutoModelForSequenceClassification if with_classifier else AutoModel
     net = model_class.from_pretrained(
         source,
         dtype=torch.float32,

@@ -30,6 +30,7 @@ from uqlit.models.protocols import (
     LabelScores,
     Model,
     Trainable,
+    Versioned,
     WhiteBox,
     Writer,
 )
@@ -102,7 +103,7 @@ def score_labels(
     return LabelScores(logprobs, list(map(row_status, queries, finite)))
 
 # %% ../../../nbs/internals/models/local/model.ipynb #f0ef1155
-class LocalModel(Model, Writer, WhiteBox, Trainable, Cached):
+class LocalModel(Model, Writer, WhiteBox, Versioned, Trainable, Cached):
     "A transformers model and its tokenizer."
 
     def __init__(
