@@ -124,6 +124,7 @@ website:
                   - internals/models/local/model.ipynb
               - section: hosted
                 contents:
+                  - internals/models/hosted/schema.ipynb
                   - internals/models/hosted/mock_server.ipynb
                   - internals/models/hosted/dialects.ipynb
                   - internals/models/hosted/connection.ipynb
@@ -132,7 +133,6 @@ website:
                   - internals/models/hosted/labels.ipynb
                   - internals/models/hosted/generation.ipynb
                   - internals/models/hosted/model.ipynb
-                  - internals/models/hosted/schema.ipynb
           - section: trust
             contents:
               - internals/trust/judges.ipynb
@@ -164,12 +164,12 @@ website:
               - internals/teachers/laplace.ipynb
           - section: evaluation
             contents:
+              - internals/evaluation/bootstrap.ipynb
               - internals/evaluation/comparison.ipynb
               - internals/evaluation/thresholds.ipynb
               - internals/evaluation/conformal.ipynb
               - internals/evaluation/plots.ipynb
               - internals/evaluation/report.ipynb
-              - internals/evaluation/bootstrap.ipynb
           - section: bench
             contents:
               - internals/bench/timing.ipynb
@@ -193,14 +193,18 @@ website:
           - section: commands
             contents:
               - internals/commands/flags.ipynb
+              - internals/commands/parsing.ipynb
               - internals/commands/models.ipynb
+              - internals/commands/classify_commands.ipynb
               - internals/commands/plan.ipynb
               - internals/commands/distill.ipynb
+              - internals/commands/measuring.ipynb
               - internals/commands/predict.ipynb
+              - internals/commands/trust_commands.ipynb
               - internals/commands/trust.ipynb
               - internals/commands/trust_outputs.ipynb
-              - internals/commands/classify_commands.ipynb
-              - internals/commands/trust_commands.ipynb
               - internals/commands/bench.ipynb
+              - internals/commands/demo.ipynb
+              - internals/commands/legacy.ipynb
 
 metadata-files: [nbdev.yml]

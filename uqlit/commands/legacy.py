@@ -135,6 +135,8 @@ class Models(CurrentModels):
     def connect(self, base_url: str | None) -> Server:
         return self.factory.connect(base_url)
 
+    rehearse = CurrentModels.count_requests
+
 
 def models_of(given: dict[str, Any], *names: str | None) -> Models:
     "What loads a command's models."
