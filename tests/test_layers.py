@@ -51,7 +51,7 @@ def upward_imports(module, source):
     return {other for other in parts - {part} if HEIGHT[other] >= HEIGHT[part]}
 
 
-@pytest.mark.parametrize("part", HEIGHT)
+@pytest.mark.parametrize("part", sorted(HEIGHT))
 def test_a_part_imports_only_from_lower_layers(part):
     modules = [module for module in MODULES if module.split(".")[0] == part]
     assert modules
