@@ -1,3 +1,7 @@
+import ctypes
+import gc
+import platform
+
 import pytest
 import torch
 from transformers import BertConfig, BertModel
@@ -20,6 +24,20 @@ def own_environment(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("UQLIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+def give_memory_back():
+    """Free what only cycles hold, and hand it back: glibc would keep it for this process."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fresh_memory():
+    give_memory_back()
+    yield
+    give_memory_back()
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import uqlit
+from conftest import give_memory_back
 from uqlit.papers import figures
 
 PAPERS = Path(__file__).parent.parent / "nbs/papers"
@@ -76,6 +77,7 @@ def flatten(verdicts):
 
 def compute_and_redraw(page, pieces, monkeypatch):
     "The rows that a page stores. They hold no text, and a second run needs no model."
+    give_memory_back()  # the models of the page before
     experiment = run_page(page, slow=True)["experiment"]
     rows = experiment.rows()
     assert len(experiment.notes()) == len(experiment.pieces) == pieces
