@@ -140,6 +140,9 @@ website:
               - internals/trust/answers.ipynb
               - internals/trust/heatmap.ipynb
               - internals/trust/scores.ipynb
+          - section: checking
+            contents:
+              - internals/checking/scores.ipynb
           - section: students
             contents:
               - internals/students/teacher.ipynb
