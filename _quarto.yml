@@ -91,6 +91,7 @@ website:
               - internals/core/prediction.ipynb
               - internals/core/messages.ipynb
               - internals/core/texts.ipynb
+              - internals/core/verdicts.ipynb
               - internals/core/storage.ipynb
               - internals/core/cache.ipynb
               - internals/core/rules.ipynb

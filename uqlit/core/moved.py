@@ -323,9 +323,10 @@ MOVED: dict[str, dict[str, str]] = {
     "task": {"data.task": "Message Example TASK_FORMAT lead_in Prompt Task"},
     "thresholds": {
         "evaluation.thresholds": (
-            "fewest_rows levels=candidate_sizes vouch=learn_then_test as_verdicts "
-            "check_enough choose_threshold"
+            "fewest_rows levels=candidate_sizes vouch=learn_then_test check_enough "
+            "choose_threshold"
         ),
+        "core.verdicts": "as_verdicts",
     },
     "timing": {"bench.timing": "race=time_rounds Way=Variant Contest hold hardware"},
     "training": {

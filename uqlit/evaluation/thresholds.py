@@ -12,16 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
 
+from ..checking.scores import CheckScores
 from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, check_share, warn
 from ..core.prediction import Prediction
 from ..core.rules import Threshold
-from ..core.texts import as_list, fold, is_blank
+from ..core.texts import as_list
+from ..core.verdicts import as_verdicts as as_verdicts
 from ..metrics import judged_rows
 from ..trust.scores import TrustScores
 
 # %% auto #0
-__all__ = ['fewest_rows', 'candidate_sizes', 'learn_then_test', 'as_verdicts', 'check_enough', 'choose_threshold']
+__all__ = ['fewest_rows', 'candidate_sizes', 'learn_then_test', 'check_enough', 'choose_threshold']
 
 # %% ../../nbs/internals/evaluation/thresholds.ipynb #97f87bf1
 def fewest_rows(max_error: float, risk: float) -> int:
@@ -58,28 +60,6 @@ def learn_then_test(
     return Threshold(None, max_error, confidence, rows, accepted=0, errors=0)
 
 # %% ../../nbs/internals/evaluation/thresholds.ipynb #de0c947f
-_RIGHT = ("true", "yes", "1", "1.0")
-_WRONG = ("false", "no", "0", "0.0")
-
-
-def as_verdicts(values: Iterable[object]) -> Floats:
-    "1 for each right answer, 0 for each wrong one, and NaN where that is not known."
-    verdicts = []
-    for row, value in enumerate(as_list(values, "truth"), start=1):
-        if is_blank(value):
-            verdicts.append(math.nan)
-        elif fold(value) in _RIGHT:
-            verdicts.append(1.0)
-        elif fold(value) in _WRONG:
-            verdicts.append(0.0)
-        else:
-            raise InputError(
-                f"Row {row} says {value!r} of whether its answer is right. "
-                "Write true or false, or leave it blank."
-            )
-    return as_floats(verdicts)
-
-
 def check_enough(
     rows: int, max_error: float, confidence: float, remedy: str = "Label more"
 ) -> None:
@@ -97,13 +77,16 @@ def check_enough(
 
 
 def _scores_and_outcomes(
-    scores: Prediction | TrustScores | Iterable[float], truth: Iterable[object]
+    scores: Prediction | CheckScores | TrustScores | Iterable[float],
+    truth: Iterable[object],
 ) -> tuple[Floats, NDArray[np.bool_]]:
     "The score of each row and whether it is right, for the rows that have both."
     if isinstance(scores, Prediction):
         probs, y = judged_rows(scores, truth)
         return probs.max(-1), probs.argmax(-1) == y
-    if isinstance(scores, TrustScores):
+    if isinstance(scores, CheckScores):
+        values = scores.confidence
+    elif isinstance(scores, TrustScores):
         values = scores.trust
     else:
         values = as_floats(as_list(scores, "scores"))
@@ -119,7 +102,7 @@ def _scores_and_outcomes(
 # %% ../../nbs/internals/evaluation/thresholds.ipynb #1d08de07
 def choose_threshold(
     # of rows that nothing was trained or tuned on
-    scores: Prediction | TrustScores | Iterable[float],
+    scores: Prediction | CheckScores | TrustScores | Iterable[float],
     # a `Prediction`'s labels, or else whether each row is right; may have gaps
     truth: Iterable[object],
     max_error: float = 0.05,  # among accepted rows
