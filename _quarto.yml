@@ -143,6 +143,8 @@ website:
               - internals/trust/scores.ipynb
           - section: checking
             contents:
+              - internals/checking/words.ipynb
+              - internals/checking/grader.ipynb
               - internals/checking/scores.ipynb
           - section: students
             contents:
