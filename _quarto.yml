@@ -37,6 +37,7 @@ website:
           - 04_trust_theorem.ipynb
           - 05_trust.ipynb
           - 06_trust_baselines.ipynb
+          - 07_checking.ipynb
           - 07_dirichlet.ipynb
           - 08_student_heads.ipynb
           - 09_lora_students.ipynb
@@ -122,6 +123,7 @@ website:
                   - internals/models/local/readout.ipynb
                   - internals/models/local/rollouts.ipynb
                   - internals/models/local/generation.ipynb
+                  - internals/models/local/reading.ipynb
                   - internals/models/local/model.ipynb
               - section: hosted
                 contents:
@@ -146,6 +148,7 @@ website:
               - internals/checking/words.ipynb
               - internals/checking/grader.ipynb
               - internals/checking/scores.ipynb
+              - internals/checking/teacher.ipynb
           - section: students
             contents:
               - internals/students/teacher.ipynb
@@ -161,6 +164,9 @@ website:
               - internals/students/loading.ipynb
               - internals/students/trust_predictor.ipynb
               - internals/students/trust_distillation.ipynb
+              - internals/students/check_distillation.ipynb
+              - internals/students/check_head.ipynb
+              - internals/students/checker.ipynb
           - section: teachers
             contents:
               - internals/teachers/base.ipynb

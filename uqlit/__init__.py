@@ -12,6 +12,9 @@ _forward_moved_modules()
 
 _HOMES = {
     "ArrayTeacher": "teachers.array",
+    "Check": "checking.teacher",
+    "CheckScores": "checking.scores",
+    "CheckStudent": "students.checker",
     "InputError": "core.messages",
     "LaplaceLoRA": "teachers.laplace",
     "LoRAEnsemble": "teachers.adapters",
@@ -27,8 +30,10 @@ _HOMES = {
     "choose_sets": "evaluation.conformal",
     "choose_threshold": "evaluation.thresholds",
     "distill": "students.distillation",
+    "distill_check": "students.check_distillation",
     "distill_trust": "students.trust_distillation",
     "evaluate": "metrics",
+    "grade": "checking.grader",
     "intervals": "evaluation.comparison",
     "load": "students.loading",
     "load_benchmark": "data.datasets",
@@ -39,6 +44,9 @@ _MODULES = ("baselines", "bayespe", "dirichlet", "entropy", "metrics", "ood", "p
 
 __all__ = [
     "ArrayTeacher",
+    "Check",
+    "CheckScores",
+    "CheckStudent",
     "InputError",
     "LaplaceLoRA",
     "LoRAEnsemble",
@@ -54,8 +62,10 @@ __all__ = [
     "choose_sets",
     "choose_threshold",
     "distill",
+    "distill_check",
     "distill_trust",
     "evaluate",
+    "grade",
     "intervals",
     "load",
     "load_benchmark",
@@ -71,6 +81,9 @@ if TYPE_CHECKING:
     from . import metrics as metrics
     from . import ood as ood
     from . import plots as plots
+    from .checking.grader import grade
+    from .checking.scores import CheckScores
+    from .checking.teacher import Check
     from .core.messages import InputError
     from .core.prediction import Prediction
     from .core.rules import SetRule, Threshold
@@ -81,6 +94,8 @@ if TYPE_CHECKING:
     from .evaluation.thresholds import choose_threshold
     from .metrics import evaluate
     from .models.loading import load_model
+    from .students.check_distillation import distill_check
+    from .students.checker import CheckStudent
     from .students.classifier import Student
     from .students.distillation import distill
     from .students.loading import load

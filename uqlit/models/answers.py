@@ -7,13 +7,18 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..core import limits
+from ..core.arrays import Floats
 from ..core.messages import InputError
 from ..core.texts import as_list, is_blank
 from ..data.task import Message
@@ -23,7 +28,7 @@ if TYPE_CHECKING:
 
 # %% auto #0
 __all__ = ['Chat', 'as_chat', 'question_of', 'row_seeds', 'as_rows', 'Cut', 'decode', 'cut_generated', 'cut_supplied', 'spans_of',
-           'cut_words', 'Answer', 'Sampling', 'Continuations']
+           'cut_words', 'Answer', 'Sampling', 'Continuations', 'AnswerReading']
 
 # %% ../../nbs/internals/models/answers.ipynb #2fb20184
 Chat = list[Message]
@@ -203,6 +208,7 @@ class Answer:
     finished: bool = True  # `False` if the limit on tokens ended it
     # a server's top log-probabilities at each position
     top: Sequence[Sequence[float]] = ()
+    logprob: float = math.nan  # of the whole answer, if a server wrote it and says
 
 
 class Sampling(NamedTuple):
@@ -219,3 +225,11 @@ class Continuations(NamedTuple):
     texts: dict[int, list[str]]  # for each position: what follows it, in each sample
     exact: bool  # true continuations, not known to come from a truncated distribution
     status: str = "ok"
+
+
+class AnswerReading(NamedTuple):
+    "What a model makes of an answer that it reads."
+
+    logprobs: Floats  # of each token, and then of ending there
+    entropies: Floats  # of the next token, at the same places
+    states: NDArray[np.float32]  # some of its hidden states, in one vector

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 from ..core.arrays import Floats
 from ..core.cache import Cache
 from ..data.task import Prompt
-from .answers import Answer, Chat, Continuations, Sampling
+from .answers import Answer, AnswerReading, Chat, Continuations, Sampling
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 HOSTED = "openai:"  # how the name of a model on a server begins
 
 # %% auto #0
-__all__ = ['HOSTED', 'LabelScores', 'Model', 'Writer', 'WhiteBox', 'Versioned', 'Trainable', 'Remote', 'Distributed', 'Cached',
-           'cache_of']
+__all__ = ['HOSTED', 'LabelScores', 'Model', 'Writer', 'WhiteBox', 'Reader', 'Versioned', 'Trainable', 'Remote', 'Distributed',
+           'Cached', 'cache_of']
 
 # %% ../../nbs/internals/models/protocols.ipynb #967bec8b
 class LabelScores(NamedTuple):
@@ -84,6 +84,17 @@ class WhiteBox(Protocol):
     "Shows its tokens, and its whole next-token distributions."
 
     tokenizer: PreTrainedTokenizerBase
+
+
+@runtime_checkable
+class Reader(Protocol):
+    "Can read any answer, and show what it makes of it."
+
+    def read_answers(
+        self,
+        answers: Sequence[Answer],  # each with the status "ok"
+        depths: Sequence[float] = (),  # where to take hidden states, from 0 to 1
+    ) -> list[AnswerReading]: ...
 
 
 @runtime_checkable

@@ -11,11 +11,12 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from ..data.task import Task
+from ..models.local.model import LocalModel
 from ..models.local.readout import Readout
 from ..models.local.tokens import Query
 
 # %% auto #0
-__all__ = ['Body']
+__all__ = ['Body', 'base_of']
 
 # %% ../../nbs/internals/students/body.ipynb #776ce71f
 class Body(nn.Module):
@@ -49,3 +50,14 @@ class Body(nn.Module):
     def save(self, folder: Path) -> dict[str, object]:
         "Write the weights, and return what the manifest must say of them."
         raise NotImplementedError
+
+# %% ../../nbs/internals/students/body.ipynb #7bb795d1
+def base_of(model: LocalModel) -> dict[str, object]:
+    "The entry `base` of a student's manifest."
+    return {
+        "name": model.name,
+        "revision": model.revision,
+        "max_length": model.max_length,
+        "device": model.net.device.type,
+        "dtype": str(model.net.dtype).removeprefix("torch."),
+    }

@@ -14,7 +14,7 @@ from huggingface_hub import ModelCard, ModelCardData
 from .folder import CARD, signed
 
 # %% auto #0
-__all__ = ['write_card']
+__all__ = ['CHECKER', 'write_card']
 
 # %% ../../nbs/internals/students/card.ipynb #d7799328
 _CLASSIFIER = """\
@@ -39,6 +39,16 @@ pass. Made with uqlit.
 It speaks only for the model, the settings and the kind of question that it learned
 from. A consistent answer can be wrong. It inherits the licence of its base model."""
 
+CHECKER = """\
+Tells how likely a language model's answer is to be right. Made with uqlit.
+
+    import uqlit
+
+    uqlit.load("FOLDER or OWNER/NAME").score(["A question."], ["Its answer."])
+
+Its confidence, and any threshold, hold only for the model and the kind of question
+that it learned from."""
+
 # %% ../../nbs/internals/students/card.ipynb #066f756d
 _TEMPLATE = """\
 ---
@@ -56,7 +66,11 @@ _TEMPLATE = """\
 
 # %% ../../nbs/internals/students/card.ipynb #2530e94e
 def write_card(
-    folder: Path, base: str, facts: Mapping[str, object], classifier: bool
+    folder: Path,
+    base: str,
+    facts: Mapping[str, object],
+    classifier: bool,
+    description: str | None = None,  # by default a classifier's, or a predictor's
 ) -> None:
     "Write the card of a student whose body is `base`."
     on_hub = base and not Path(base).is_dir()
@@ -68,7 +82,7 @@ def write_card(
     card = ModelCard.from_template(
         metadata,
         template_str=_TEMPLATE,
-        description=_CLASSIFIER if classifier else _PREDICTOR,
+        description=description or (_CLASSIFIER if classifier else _PREDICTOR),
         details=json.dumps(facts, indent=2, ensure_ascii=False),
     )
     (folder / CARD).write_text(signed(f"{card}\n\n"), "utf-8")

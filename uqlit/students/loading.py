@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 
 from ..core.messages import InputError
 from ..core.storage import PathLike, check_format
-from ..models.loading import load_model
+from ..models.loading import as_model, load_model
 from ..models.local.loading import pick_device
 from ..models.local.model import LocalModel
 from ..models.protocols import Model
@@ -104,8 +104,8 @@ def load(
     # the base model, if it is already loaded or has moved
     backbone: Model | PathLike | None = None,
     trust_remote_code: bool = False,  # allow the base model's own Python code to run
-) -> Student | TrustStudent:
-    """Load a saved `Student` or `TrustStudent`.
+) -> Student | TrustStudent | CheckStudent:
+    """Load a saved `Student`, `TrustStudent` or `CheckStudent`.
     An encoder is whole in its folder, and takes only `device`."""
 
     def base_model(saved: Manifest) -> Model:
@@ -128,6 +128,12 @@ def load(
             case "lora-classifier":
                 base = require_local(base_model(manifest["base"]))
                 return read_student(path, manifest, read_lora_body(path, base))
+            case "check-reader":
+                reader = require_local(base_model(manifest["base"]))
+                return read_reading_student(path, manifest, reader)
+            case "check-scores":
+                writer = None if backbone is None else as_model(backbone)
+                return read_rescoring_student(path, manifest, writer)
             case kind:
                 raise InputError(
                     f"{path} holds a student of the unknown kind {kind!r}. "

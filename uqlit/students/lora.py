@@ -32,7 +32,7 @@ from uqlit.models.local.readout import (
 )
 from ..models.local.tokens import Query, shared_length
 from ..models.protocols import Model
-from .body import Body
+from .body import Body, base_of
 
 # %% auto #0
 __all__ = ['weight_sharing_copy', 'block_of', 'lora_targets', 'stop_dropout', 'require_local', 'adapted', 'with_spans',
@@ -196,14 +196,7 @@ class LoraBody(Body):
     def save(self, folder: Path) -> dict[str, object]:
         self.peft.save_pretrained(str(folder / "adapter"), save_embedding_layers=False)
         (folder / "adapter" / "README.md").unlink(missing_ok=True)  # PEFT's blank form
-        base = {
-            "name": self.model.name,
-            "revision": self.model.revision,
-            "max_length": self.model.max_length,
-            "device": self.model.net.device.type,
-            "dtype": str(self.model.net.dtype).removeprefix("torch."),
-        }
-        return {"kind": "lora-classifier", "base": base}
+        return {"kind": "lora-classifier", "base": base_of(self.model)}
 
 # %% ../../nbs/09_lora_students.ipynb #8e81799f
 def merge(net: PreTrainedModel) -> None:

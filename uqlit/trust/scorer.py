@@ -36,7 +36,7 @@ from .scores import TrustScores, report_answers
 
 # %% auto #0
 __all__ = ['Positions', 'parse_positions', 'chosen', 'pairs_to_judge', 'scored_tokens', 'scored', 'score_rows', 'check_sampling',
-           'WritingModel', 'Trust']
+           'WritingModel', 'as_writer', 'Trust']
 
 # %% ../../nbs/05_trust.ipynb #1b5ee10b
 Positions = str | int | slice | Iterable[int] | None
@@ -199,7 +199,7 @@ class WritingModel(Model, Writer, Protocol):
     "A model that also writes answers."
 
 
-def _as_writer(model: Model | PathLike) -> WritingModel:
+def as_writer(model: Model | PathLike) -> WritingModel:
     loaded = as_model(model)
     if not isinstance(loaded, WritingModel):
         raise InputError(
@@ -253,7 +253,7 @@ class Trust:
     ) -> None:
         check_sampling(samples, max_new_tokens, temperature, answer_temperature)
         check_choice("estimator", estimator, ESTIMATORS)
-        self.model = _as_writer(model)
+        self.model = as_writer(model)
         load = partial(as_model, beside=self.model)
         self.judge = as_judge(judge, cache=cache_of(self.model), load=load)
         self._judging = CheckedJudge(self.judge)

@@ -5,8 +5,10 @@
 # %% ../../../nbs/internals/models/hosted/generation.ipynb #5229bd25
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...core.texts import is_blank
 from ...data.task import lead_in
@@ -14,7 +16,7 @@ from ..answers import Answer, Chat, Cut, Sampling, cut_words
 from .dialects import Call, Reply
 
 # %% auto #0
-__all__ = ['cut_shown', 'as_answer', 'rollout_call', 'rest_of']
+__all__ = ['cut_shown', 'logprob_of', 'as_answer', 'rollout_call', 'rest_of']
 
 # %% ../../../nbs/internals/models/hosted/generation.ipynb #76a83117
 def cut_shown(text: str, tokens: Sequence[bytes]) -> list[Cut] | None:
@@ -33,6 +35,14 @@ def cut_shown(text: str, tokens: Sequence[bytes]) -> list[Cut] | None:
     return cuts
 
 # %% ../../../nbs/internals/models/hosted/generation.ipynb #2ac9eb92
+def logprob_of(reply: Reply) -> float:
+    "The summed log-probability of a reply's tokens; NaN unless the server listed all."
+    total = 0.0
+    for token, options in reply.steps:
+        total += dict(options).get(token, math.nan)
+    return total if reply.steps else math.nan
+
+
 def as_answer(chat: Chat, reply: Reply) -> Answer:
     "A server's reply, or a supplied response, as an answer."
     if reply.status != "ok":
@@ -40,14 +50,16 @@ def as_answer(chat: Chat, reply: Reply) -> Answer:
     if is_blank(reply.text):
         return Answer(chat, "empty_answer", reply.text)
     cuts = cut_shown(reply.text, [token for token, _ in reply.steps])
+    answer = Answer(
+        chat, "ok", reply.text, finished=reply.finished, logprob=logprob_of(reply)
+    )
     if cuts is None:
-        words = cut_words(reply.text)
-        return Answer(chat, "ok", reply.text, words, finished=reply.finished)
+        return replace(answer, cuts=cut_words(reply.text))
     top = []
     for cut in cuts:
         _, options = reply.steps[cut.token]
         top.append([logprob for _, logprob in options])
-    return Answer(chat, "ok", reply.text, cuts, finished=reply.finished, top=top)
+    return replace(answer, cuts=cuts, top=top)
 
 # %% ../../../nbs/internals/models/hosted/generation.ipynb #76fc3357
 _GO_ON = (

@@ -16,19 +16,21 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...core.arrays import Floats
 from ...core.cache import Cache, cached_batches
 from ...data.task import Prompt
-from ..answers import Answer, Chat, Continuations, Sampling
+from ..answers import Answer, AnswerReading, Chat, Continuations, Sampling
 from uqlit.models.local.generation import (
     TextGenerator,
     answer_logprobs,
     continue_answers,
     write_answers,
 )
+from .reading import read_answers
 from .readout import Readout, read_all
 from .tokens import ChatFormat, Query, QueryEncoder
 from uqlit.models.protocols import (
     Cached,
     LabelScores,
     Model,
+    Reader,
     Trainable,
     Versioned,
     WhiteBox,
@@ -103,7 +105,7 @@ def score_labels(
     return LabelScores(logprobs, list(map(row_status, queries, finite)))
 
 # %% ../../../nbs/internals/models/local/model.ipynb #f0ef1155
-class LocalModel(Model, Writer, WhiteBox, Versioned, Trainable, Cached):
+class LocalModel(Model, Writer, WhiteBox, Reader, Versioned, Trainable, Cached):
     "A transformers model and its tokenizer."
 
     def __init__(
@@ -197,3 +199,13 @@ class LocalModel(Model, Writer, WhiteBox, Versioned, Trainable, Cached):
             with evaluating(self.net):
                 logprobs = next(all_logprobs)
             yield logprobs
+
+    def read_answers(
+        self, answers: Sequence[Answer], depths: Sequence[float] = ()
+    ) -> list[AnswerReading]:
+        readings: dict[int, AnswerReading] = {}
+        with evaluating(self.net):
+            passes = read_answers(self._generator(), answers, depths, 2 * self.budget)
+            for rows, values in passes:
+                readings.update(zip(rows, values))
+        return [readings[row] for row in range(len(answers))]
