@@ -21,6 +21,11 @@ from ..models.loading import as_model, load_model
 from ..models.local.loading import pick_device
 from ..models.local.model import LocalModel
 from ..models.protocols import Model
+from uqlit.students.checker import (
+    CheckStudent,
+    read_reading_student,
+    read_rescoring_student,
+)
 from .classifier import STUDENT_FORMAT, Student, read_student
 from .encoder import read_encoder_body
 from .folder import MANIFEST, Manifest, read_manifest, student_folder
