@@ -182,6 +182,8 @@ website:
               - internals/evaluation/conformal.ipynb
               - internals/evaluation/plots.ipynb
               - internals/evaluation/report.ipynb
+              - internals/evaluation/answers.ipynb
+              - internals/evaluation/check_report.ipynb
           - section: bench
             contents:
               - internals/bench/timing.ipynb

@@ -3,18 +3,26 @@
 import datetime
 import io
 import json
+import re
 import time
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import uqlit
 from uqlit.checking.grader import grade
+from uqlit.checking.scores import CheckedAnswer, CheckScores
 from uqlit.core.messages import InputError
+from uqlit.core.rules import Threshold
 from uqlit.data import datasets
 from uqlit.data.tables import read_table
+from uqlit.evaluation.answers import auroc_summary, auroc_table
+from uqlit.evaluation.bootstrap import bootstrap_interval
+from uqlit.evaluation.check_report import to_check_report
 
 # A reference, the responses that give it, and those that do not.
 CASES = [
@@ -165,3 +173,171 @@ def test_the_question_sets_come_from_their_sources(monkeypatch):
     assert len(train) == len(test) == 2000 and set(train.prompt).isdisjoint(test.prompt)
     assert (train.response == train.system).all() and (train.correct == (train.system != "fid")).all()
     assert train.answers[0] == ["a", "b"]
+
+
+def made_up(rows, **settings):
+    """Checked answers whose confidence is calibrated, and their verdicts. The other scores are noisier."""
+    rng = np.random.default_rng(0)
+    confidence = rng.random(rows)
+    right = rng.random(rows) < confidence
+    logprob = confidence - 2 - rng.random(rows)
+    entropy = (2 - confidence + rng.random(rows)).round(1)
+    answers = [
+        CheckedAnswer(
+            f"Q{n}?", f"A{n}.", "ok", sure, logprob=of_answer, token_entropy=doubt, samples=[f"S{n}."]
+        )
+        for n, (sure, of_answer, doubt) in enumerate(zip(confidence, logprob, entropy))
+    ]
+    return CheckScores(answers, settings), right
+
+
+def test_evaluate_gives_the_auroc_of_every_score():
+    scores, right = made_up(300)
+    scores.answers[0] = CheckedAnswer("Q?", "", "empty_answer")
+    figures = uqlit.evaluate(scores, ["yes", None, *right[2:]])
+
+    names = ["confidence", "logprob", "token_entropy"]
+    keys = [f"{name}_auroc{end}" for name in names for end in ("", "_low", "_high")]
+    assert list(figures) == [*keys, "accuracy", "ece", "rows", "skipped"]
+    assert json.loads(json.dumps(figures)) == figures
+    assert (figures["rows"], figures["skipped"], figures["accuracy"]) == (298, 2, right[2:].mean())
+    for name, sign in zip(names, [1, 1, -1]):
+        expected = roc_auc_score(right[2:], sign * scores.column(name)[2:])
+        assert figures[f"{name}_auroc"] == pytest.approx(expected) and expected > 0.6
+
+
+def test_the_ece_of_answers_is_that_of_the_confidence_in_being_right():
+    answers = [CheckedAnswer("Q?", "A", "ok", confidence) for confidence in (0.25, 0.25, 0.95, 0.95)]
+    assert uqlit.evaluate(CheckScores(answers, {}), [0, 0, 1, 0])["ece"] == pytest.approx(0.35)
+
+
+def test_the_intervals_agree_with_the_bootstrap():
+    scores, right = made_up(300)
+    by_score = scores.by_score()
+
+    def aurocs(rows):
+        pairs = [score[rows][right[rows], None] - score[rows][~right[rows]] for score in by_score.values()]
+        confidence, _, entropy = [(np.sign(gaps).mean() + 1) / 2 for gaps in pairs]
+        return entropy, confidence - entropy
+
+    low, high = bootstrap_interval(aurocs, 300)
+    row = auroc_table(by_score, right).loc["token_entropy"]
+    assert [row.low, row.lead_low, row.high, row.lead_high] == pytest.approx([*low, *high], abs=0.008)
+
+
+def test_a_few_answers_in_perfect_order_prove_little():
+    table = auroc_table({"confidence": np.array([0.1, 0.2, 0.8, 0.9]), "trust": np.ones(4)}, [0, 0, 1, 1])
+    assert table.auroc.tolist() == [1, 0.5] and table.low["confidence"] < 0.5 and table.lead_low["trust"] < 0
+
+
+def test_a_score_that_some_answers_lack_is_not_compared_silently():
+    scores, right = made_up(300)
+    is_clear = abs(scores.confidence - 0.5) > 0.3  # on these, the same score looks far better
+    scores.answers[:] = [
+        replace(answer, logprob=answer.confidence if clear else np.nan, trust=np.nan if n else 1.0)
+        for n, (answer, clear) in enumerate(zip(scores, is_clear))
+    ]
+    with pytest.warns(UserWarning) as warned:
+        figures = uqlit.evaluate(scores, right)
+    of_trust, of_logprob = (str(warning.message) for warning in warned)
+    assert "too few" in of_trust and "trust_auroc" not in figures
+    assert figures["logprob_auroc"] > figures["confidence_auroc"] + 0.05
+    assert f"same answers, {figures['logprob_auroc']:.3f}" in of_logprob
+    assert figures["logprob_rows"] == is_clear.sum() and figures["rows"] == 300
+
+    assert auroc_table(scores.by_score(), right).lead["logprob"] == 0
+    page = to_check_report(scores, right)
+    for text in (auroc_summary(scores.by_score(), right), page):
+        assert f"Only {is_clear.sum()} of them have logprob" in text and "nan" not in text
+    assert "Not drawn, since some answers have none: trust, logprob." in page
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "message"),
+    [
+        ([True] * 4, "Every judged answer is right"),
+        ([0, 0, None, ""], r"is wrong \(2 of them"),
+        ([None] * 4, "No answer has both"),
+        ([True, False], "2 verdicts for 4 scores"),
+        (["right", "wrong"] * 2, "Write true or false"),
+        ("correct", "must be a list"),
+    ],
+)
+def test_verdicts_that_give_no_auroc_are_refused(verdicts, message):
+    scores, _ = made_up(4)
+    with pytest.raises(InputError, match=message):
+        uqlit.evaluate(scores, verdicts)
+    with pytest.raises(InputError, match=message):
+        auroc_table(scores.by_score(), verdicts)
+
+
+def test_answers_without_scores_and_things_that_are_not_scores():
+    failed = CheckScores([CheckedAnswer(None, "", "empty_prompt")] * 2, {})
+    with pytest.raises(InputError, match="No answer has both"):
+        uqlit.evaluate(failed, [True, False])
+    assert "\n" not in auroc_summary(failed.by_score(), [True, False])
+    assert "2 empty_prompt" in to_check_report(failed, [True, False])
+    assert "Answers checked: 0" in to_check_report(CheckScores([], {}), None)
+    with pytest.raises(InputError, match="Cannot evaluate a list"):
+        uqlit.evaluate([0.9, 0.1], [True, False])
+
+
+def test_a_threshold_is_chosen_on_confidence():
+    scores, right = made_up(500)
+    threshold = uqlit.choose_threshold(scores, right, 0.3)
+    assert threshold.accepted and threshold == uqlit.choose_threshold(scores.confidence, right, 0.3)
+
+
+def shown_rows(page):
+    return [int(row) - 1 for row in re.findall(r"<small>row (\d+)", page)]
+
+
+def test_a_large_file_is_evaluated_quickly():
+    scores, right = made_up(1000)
+    repeated = scores.take(list(range(1000)) * 100)
+    start = time.process_time()
+    large = uqlit.evaluate(repeated, np.tile(right, 100))
+    assert time.process_time() - start < 5
+    small = uqlit.evaluate(scores, right)
+    widths = [
+        figures["confidence_auroc_high"] - figures["confidence_auroc_low"] for figures in (small, large)
+    ]
+    assert large["rows"] == 100_000 and widths[0] == pytest.approx(10 * widths[1], rel=0.01)
+
+
+def test_with_verdicts_the_surest_errors_come_first():
+    scores, right = made_up(3000)
+    page = to_check_report(scores, right)
+    surest_errors = np.argsort(-scores.confidence * ~right)[:25].tolist()
+    assert shown_rows(page) == surest_errors and f"S{surest_errors[0]}." in page
+    assert f"{(~right).sum():,}. Only the first 25 are shown" in page and len(page) < 100_000
+    assert "It is ahead of logprob, token_entropy." in page
+
+
+def test_without_verdicts_the_least_sure_answers_come_first():
+    scores, _ = made_up(30)
+    least_sure = np.argsort(scores.confidence)[:25].tolist()
+    page = to_check_report(scores, None)
+    assert shown_rows(page) == least_sure and "AUROC" not in page
+    assert "a ranking, not a probability" in page and "Threshold" not in page
+    all_right = to_check_report(scores, [True] * 30)
+    assert shown_rows(all_right) == least_sure and "Every judged answer is right" in all_right
+
+
+def test_the_report_of_a_calibrated_student_with_a_threshold():
+    answers = [CheckedAnswer("Q?", "A", "ok", confidence) for confidence in (0.2, 0.7, 0.8, 0.9, 0.1)]
+    threshold = Threshold(0.5, 0.2, 0.95, rows=300, accepted=100, errors=9)
+    page = to_check_report(CheckScores(answers, {"calibrated": True}, threshold), [0, 0, 1, None, None])
+    assert "is a probability" in page and "not a probability" not in page and "off by 0.367" in page
+    assert str(threshold) in page and "accepts 3 of 5 answers. Wrong: 1 of the 2" in page
+    assert shown_rows(page) == [1, 0, 4, 3] and "row 2, accepted" in page and "row 1, not accepted" in page
+
+
+def test_the_report_keeps_text_as_text_and_loads_nothing():
+    markup = "<img src=x>{{ 7 * 7 }}\x1b\ud800"
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": markup}]
+    answer = CheckedAnswer(chat, markup + "long" * 10_000, "ok", 0.5, logprob=-np.inf, samples=[markup])
+    scores = CheckScores([answer, replace(answer, logprob=-1.0)], {"model": markup})
+    page = to_check_report(scores, [False, True], references=[[markup], None])
+    assert page.count("&lt;img src=x&gt;{{ 7 * 7 }}\\x1b") == 5 and len(page.encode()) < 30_000
+    assert not re.search(r"<(img|script|link)|href=|url\(", page)

@@ -5,19 +5,22 @@
 # %% ../nbs/11_evaluation.ipynb #14c47fea
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .core.arrays import Floats, as_floats
-from .core.messages import InputError
+from .core.messages import InputError, warn
 from .core.prediction import Prediction
 from .core.texts import UNLABELLED, encode_labels
+from .core.verdicts import verdicts_for
 
 # %% auto #0
-__all__ = ['SCORES', 'SCORE_TITLES', 'class_numbers', 'accuracy', 'confidence_bins', 'ece', 'nll', 'brier', 'judged_rows',
-           'evaluate']
+__all__ = ['SCORES', 'SCORE_TITLES', 'class_numbers', 'accuracy', 'confidence_bins', 'calibration_error', 'ece', 'nll', 'brier',
+           'placements', 'Estimate', 'auroc_interval', 'auroc_lead', 'judged_rows', 'ScoredAnswers', 'judged_answers',
+           'why_no_auroc', 'evaluate']
 
 # %% ../nbs/11_evaluation.ipynb #00511a6d
 def class_numbers(labels: ArrayLike, rows: int, classes: int) -> NDArray[np.int64]:
@@ -55,16 +58,21 @@ def confidence_bins(confidence: Floats, n_bins: int = 10) -> NDArray[np.intp]:
     return np.searchsorted(edges, confidence, side="left")
 
 
+def calibration_error(
+    confidence: Floats, correct: NDArray[np.bool_], n_bins: int = 10
+) -> float:
+    "Expected calibration error of the `confidence` that each row is `correct`."
+    bins = confidence_bins(confidence, n_bins)
+    gaps = np.bincount(bins, weights=correct - confidence)
+    return float(np.abs(gaps).sum() / len(correct))
+
+
 def ece(probs: ArrayLike, labels: ArrayLike, n_bins: int = 10) -> float:
     "Expected calibration error of the most probable class."
     p, y = _checked(probs, labels)
     if n_bins < 1:
         raise ValueError(f"n_bins must be at least 1, not {n_bins}.")
-    confidence = p.max(-1)
-    correct = p.argmax(-1) == y
-    bins = confidence_bins(confidence, n_bins)
-    gaps = np.bincount(bins, weights=correct - confidence)
-    return float(np.abs(gaps).sum() / len(y))
+    return calibration_error(p.max(-1), p.argmax(-1) == y, n_bins)
 
 # %% ../nbs/11_evaluation.ipynb #75c53b34
 def nll(probs: ArrayLike, labels: ArrayLike, floor: float = 1e-12) -> float:
@@ -90,6 +98,52 @@ _TITLED: dict[Callable[[ArrayLike, ArrayLike], float], str] = {
 SCORES = tuple(_TITLED)
 SCORE_TITLES = {score.__name__: title for score, title in _TITLED.items()}
 
+# %% ../nbs/11_evaluation.ipynb #bee0510a
+def _share_below(values: Floats, others: Floats) -> Floats:
+    ordered = np.sort(others)
+    below = np.searchsorted(ordered, values, side="left")
+    not_above = np.searchsorted(ordered, values, side="right")
+    return as_floats((below + not_above) / (2 * len(others)))
+
+
+def placements(score: Floats, right: NDArray[np.bool_]) -> Floats:
+    "For each answer, the share of those of the other kind that it is in order with."
+    shares = np.empty(len(score))
+    shares[right] = _share_below(score[right], score[~right])
+    shares[~right] = 1 - _share_below(score[~right], score[right])
+    return shares
+
+# %% ../nbs/11_evaluation.ipynb #94aaecec
+class Estimate(NamedTuple):
+    "A value, with the ends of its 95% interval."
+
+    value: float
+    low: float
+    high: float
+
+
+def _estimate(
+    shares: Floats, right: NDArray[np.bool_], tie: float, least: float
+) -> Estimate:
+    value = float(shares[right].mean())
+    variance = 0.0
+    for kind in (shares[right], shares[~right]):
+        squares = ((kind - value) ** 2).sum() + (tie - value) ** 2
+        variance += float(squares) / len(kind) ** 2
+    margin = 1.96 * variance**0.5
+    return Estimate(value, max(value - margin, least), min(value + margin, 1.0))
+
+
+def auroc_interval(score: Floats, right: NDArray[np.bool_]) -> Estimate:
+    "The chance that a `right` answer has a higher `score` than a wrong one."
+    return _estimate(placements(score, right), right, tie=0.5, least=0.0)
+
+# %% ../nbs/11_evaluation.ipynb #479019a2
+def auroc_lead(score: Floats, rival: Floats, right: NDArray[np.bool_]) -> Estimate:
+    "By how much the AUROC of `score` exceeds that of `rival`, on the same answers."
+    gaps = placements(score, right) - placements(rival, right)
+    return _estimate(gaps, right, tie=0.0, least=-1.0)
+
 # %% ../nbs/11_evaluation.ipynb #3ceec03b
 def judged_rows(
     prediction: Prediction, labels: Iterable[object]
@@ -103,9 +157,99 @@ def judged_rows(
         )
     return prediction.probs[judged], y[judged]
 
+# %% ../nbs/11_evaluation.ipynb #ca43166e
+@runtime_checkable
+class ScoredAnswers(Protocol):
+    "Answers with several scores, as `CheckScores` has."
+
+    def __len__(self) -> int: ...
+
+    def by_score(self) -> Mapping[str, Floats]:
+        "Each score, `confidence` among them. Higher is surer, and NaN is none."
+
+
+def judged_answers(
+    by_score: Mapping[str, Floats], verdicts: Iterable[object]
+) -> tuple[dict[str, Floats], NDArray[np.bool_]]:
+    "The scores of the answers that can be judged, and whether each is right."
+    if "confidence" not in by_score:
+        return {}, np.zeros(0, dtype=bool)
+    confidence = as_floats(by_score["confidence"])
+    known = verdicts_for(len(confidence), verdicts)
+    judged = ~np.isnan(known) & ~np.isnan(confidence)
+    scores = {name: as_floats(values)[judged] for name, values in by_score.items()}
+    return scores, known[judged] == 1
+
+
+def why_no_auroc(right: NDArray[np.bool_]) -> str:
+    "Why answers with these verdicts have no AUROC; empty if they have one."
+    if not len(right):
+        return "No answer has both a confidence and a verdict, so there is no AUROC."
+    if right.all() or not right.any():
+        kind = "right" if right.all() else "wrong"
+        return (
+            f"Every judged answer is {kind} ({len(right):,} of them), "
+            "and AUROC takes both right and wrong ones."
+        )
+    return ""
+
+# %% ../nbs/11_evaluation.ipynb #818389a1
+def _auroc_figures(
+    name: str, scores: Mapping[str, Floats], right: NDArray[np.bool_]
+) -> dict[str, float]:
+    has_score = ~np.isnan(scores[name])
+    its_right = right[has_score]
+    share = f"{len(its_right):,} of the {len(right):,} judged answers have {name}"
+    if why_no_auroc(its_right):
+        warn(f"Only {share}, which is too few for its AUROC.")
+        return {}
+    auroc = auroc_interval(scores[name][has_score], its_right)
+    figures = dict(zip([f"{name}_auroc{end}" for end in ("", "_low", "_high")], auroc))
+    if not has_score.all():
+        alike = auroc_interval(scores["confidence"][has_score], its_right)
+        warn(
+            f"Only {share}. Compare its AUROC with that of confidence "
+            f"on the same answers, {alike.value:.3f}."
+        )
+        figures[f"{name}_rows"] = len(its_right)
+    return figures
+
+
+def _evaluate_answers(
+    answers: ScoredAnswers, verdicts: Iterable[object]
+) -> dict[str, float]:
+    scores, right = judged_answers(answers.by_score(), verdicts)
+    reason = why_no_auroc(right)
+    if reason:
+        raise InputError(f"{reason} Check the verdicts, or add more.")
+    figures: dict[str, float] = {}
+    for name in scores:
+        figures |= _auroc_figures(name, scores, right)
+    return {
+        **figures,
+        "accuracy": float(right.mean()),
+        "ece": calibration_error(scores["confidence"], right),
+        "rows": len(right),
+        "skipped": len(answers) - len(right),
+    }
+
 # %% ../nbs/11_evaluation.ipynb #19fa5c8f
-def evaluate(prediction: Prediction, labels: Iterable[object]) -> dict[str, float]:
-    "`accuracy`, `ece`, `nll` and `brier`, with the `rows` judged and those `skipped`."
+def evaluate(
+    prediction: Prediction | ScoredAnswers,  # of a classifier, or `CheckScores`
+    # each row's label, or whether each answer is right; may have gaps
+    labels: Iterable[object],
+) -> dict[str, float]:
+    """For a classifier: `accuracy`, `ece`, `nll` and `brier`. For checked answers: each
+    score's `NAME_auroc`, with `NAME_auroc_low` and `NAME_auroc_high` (95%), the
+    `accuracy` and the `ece` of confidence. Then the `rows` judged and those `skipped`.
+    """
+    if isinstance(prediction, ScoredAnswers):
+        return _evaluate_answers(prediction, labels)
+    if not isinstance(prediction, Prediction):
+        raise InputError(
+            f"Cannot evaluate a {type(prediction).__name__}. Pass the result of a "
+            "classifier's `predict`, or of `Check(model).score`."
+        )
     probs, y = judged_rows(prediction, labels)
     scores = {score.__name__: score(probs, y) for score in SCORES}
     return {**scores, "rows": len(y), "skipped": len(prediction) - len(y)}

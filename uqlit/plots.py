@@ -11,6 +11,7 @@ from typing import Protocol
 import altair as alt
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .core.arrays import Floats
 from .core.prediction import Prediction
@@ -19,7 +20,8 @@ from .metrics import SCORE_TITLES, judged_rows
 from .ood import scores_of
 
 # %% auto #0
-__all__ = ['Named', 'TITLES', 'score_intervals', 'reliability', 'risk_coverage', 'ood', 'prompt_weights', 'speed']
+__all__ = ['Named', 'TITLES', 'score_intervals', 'reliability', 'risk_coverage', 'risk_by_score', 'ood', 'prompt_weights',
+           'speed']
 
 # %% ../nbs/internals/evaluation/plots.ipynb #b3a2f0fa
 Named = Mapping[str, Prediction]
@@ -84,31 +86,52 @@ def reliability(
     )
 
 # %% ../nbs/internals/evaluation/plots.ipynb #adb52f64
-def _risk_curve(prediction: Prediction, labels: Iterable[object]) -> pd.DataFrame:
-    probs, truth = judged_rows(prediction, labels)
-    wrong = pd.Series(probs.argmax(-1) != truth)
-    # Rows of equal confidence are accepted together.
-    accepted = wrong.groupby(-probs.max(-1)).agg(["sum", "size"]).cumsum()
-    coverage = accepted["size"] / len(truth)
+def _risk_curve(score: Floats, right: NDArray[np.bool_]) -> pd.DataFrame:
+    wrong = pd.Series(~right)
+    # Rows of equal score are accepted together.
+    accepted = wrong.groupby(-score).agg(["sum", "size"]).cumsum()
+    coverage = accepted["size"] / len(right)
     risk = accepted["sum"] / accepted["size"]
     curve = pd.DataFrame({"coverage": coverage, "risk": risk})
     step = max(len(curve) // 150, 1)  # thinned from the end, which is always drawn
     return curve[curve.coverage >= 0.05].iloc[::-step]
 
 
-def risk_coverage(predictions: Named, labels: Iterable[object]) -> alt.TopLevelMixin:
-    "The error rate among the accepted rows, against their share."
-    labels = list(labels)
-    table = pd.concat(
-        _risk_curve(prediction, labels).assign(model=name)
-        for name, prediction in predictions.items()
-    )
-    x = alt.X("coverage:Q", title="Rows accepted, surest first")
+def _risk_chart(curves: Mapping[str, pd.DataFrame], rows: str) -> alt.Chart:
+    table = pd.concat(curve.assign(model=name) for name, curve in curves.items())
+    x = alt.X("coverage:Q", title=f"{rows} accepted, surest first")
     x = x.axis(format="%").scale(domain=[0, 1])
     y = alt.Y("risk:Q", title="Errors among them").axis(format="%")
     base = alt.Chart(table.round(4), width=280, height=280)
-    chart: alt.Chart = base.mark_line().encode(x, y, _colour(predictions))
+    chart: alt.Chart = base.mark_line().encode(x, y, _colour(curves))
     return chart
+
+
+def risk_coverage(predictions: Named, labels: Iterable[object]) -> alt.TopLevelMixin:
+    "The error rate among the accepted rows, against their share."
+    labels = list(labels)
+    curves = {}
+    for name, prediction in predictions.items():
+        probs, truth = judged_rows(prediction, labels)
+        curves[name] = _risk_curve(probs.max(-1), probs.argmax(-1) == truth)
+    return _risk_chart(curves, "Rows")
+
+# %% ../nbs/internals/evaluation/plots.ipynb #d100077b
+def risk_by_score(
+    by_score: Mapping[str, Floats], right: NDArray[np.bool_]
+) -> alt.TopLevelMixin:
+    "The same for each score of some answers, none of which is NaN."
+    curves = {name: _risk_curve(score, right) for name, score in by_score.items()}
+    legend = alt.Legend(title=None, orient="top", columns=3, symbolType="stroke")
+    base = _risk_chart(curves, "Answers").encode(_colour(curves).legend(legend))
+    is_first = alt.datum.model == next(iter(curves))
+    few_values = [name for name, curve in curves.items() if len(curve) < 10]
+    has_few_values = alt.FieldOneOfPredicate(field="model", oneOf=few_values)
+    return alt.layer(
+        base.mark_line(size=1.2).transform_filter(~is_first),
+        base.mark_line(size=3).transform_filter(is_first),
+        base.mark_circle(opacity=1).transform_filter(has_few_values),
+    )
 
 # %% ../nbs/internals/evaluation/plots.ipynb #78d9f1b6
 def ood(familiar: Prediction, unfamiliar: Prediction) -> alt.TopLevelMixin:

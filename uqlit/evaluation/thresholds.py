@@ -19,6 +19,7 @@ from ..core.prediction import Prediction
 from ..core.rules import Threshold
 from ..core.texts import as_list
 from ..core.verdicts import as_verdicts as as_verdicts
+from ..core.verdicts import verdicts_for
 from ..metrics import judged_rows
 from ..trust.scores import TrustScores
 
@@ -90,12 +91,9 @@ def _scores_and_outcomes(
         values = scores.trust
     else:
         values = as_floats(as_list(scores, "scores"))
-    verdicts = as_verdicts(truth)
-    if values.shape != verdicts.shape:
-        raise InputError(
-            f"Got {len(verdicts)} verdicts for {len(values)} scores. "
-            "Give one each, `None` where unknown."
-        )
+    if values.ndim != 1:
+        raise InputError(f"Give one score for each row, not shape {values.shape}.")
+    verdicts = verdicts_for(len(values), truth)
     has_both = np.isfinite(values) & np.isfinite(verdicts)
     return values[has_both], verdicts[has_both] == 1
 
