@@ -141,6 +141,7 @@ website:
               - internals/trust/judges.ipynb
               - internals/trust/local_judges.ipynb
               - internals/trust/answers.ipynb
+              - internals/trust/contradictions.ipynb
               - internals/trust/heatmap.ipynb
               - internals/trust/scores.ipynb
           - section: checking

@@ -32,8 +32,14 @@ from uqlit.data.writers import (
 )
 from ..evaluation.thresholds import as_verdicts, check_enough, choose_threshold
 from ..trust.answers import ScoredAnswer
-from ..trust.heatmap import to_terminal
-from ..trust.scores import SCORE_TYPES, TrustScores, to_line, to_table
+from ..trust.heatmap import explanation, to_terminal
+from uqlit.trust.scores import (
+    SCORE_TYPES,
+    TrustScores,
+    report_ignored,
+    to_line,
+    to_table,
+)
 
 # %% auto #0
 __all__ = ['Decide', 'SHOWN', 'deciding', 'check_outputs', 'show', 'write_scores']
@@ -100,7 +106,7 @@ def show(scores: TrustScores) -> None:
     "Print each answer's heat map."
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for answer in scores:
-        print(to_terminal(answer, colour), end="\n\n")
+        print(to_terminal(answer, colour, explain=False), end="\n\n")
 
 # %% ../../nbs/internals/commands/trust_outputs.ipynb #31d76b14
 def _lines(scored: Scored, threshold: Threshold | None) -> Iterator[str]:
@@ -141,6 +147,13 @@ def _keeping_first(scored: Scored, shown: list[ScoredAnswer]) -> Scored:
         yield chunk, scores
 
 
+def _warning_once(scored: Scored) -> Scored:
+    warned = False
+    for chunk, scores in scored:
+        warned = warned or report_ignored(scores)
+        yield chunk, scores
+
+
 def write_scores(
     scored: Scored,
     rows: Prompts,
@@ -149,6 +162,7 @@ def write_scores(
     decide: Decide | None = None,
 ) -> None:
     "Write the scores wherever they are wanted."
+    scored = _warning_once(scored)
     threshold = None
     if decide:
         scored, threshold = _after_all(scored, decide)
@@ -165,6 +179,7 @@ def write_scores(
     else:
         for _, scores in scored:
             show(scores)
+        print(explanation())
     if html:
         TrustScores(shown, {}).save(html)
         if rows.rows > SHOWN:

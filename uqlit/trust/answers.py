@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class Token:
     trust: float = math.nan  # NaN where it was not scored
     stderr: float = math.nan
     rollouts: list[str] = field(default_factory=list)  # each sample, from here on
+    agreement: float | None = None  # of the rollouts with a supplied response
+    contradicted: bool = False
 
 # %% ../../nbs/internals/trust/answers.ipynb #b2514922
 @dataclass(frozen=True)
@@ -56,6 +59,16 @@ class ScoredAnswer:
         "The next token's score minus each token's; NaN unless both were scored."
         scores = [token.trust for token in self.tokens]
         return list(np.diff(scores, append=math.nan))
+
+    @property
+    def contradicted(self) -> list[str]:
+        "The words of a supplied response that the rollouts contradict."
+        runs = groupby(self.tokens, lambda token: token.contradicted)
+        return [
+            "".join(token.text for token in tokens).strip()
+            for contradicted, tokens in runs
+            if contradicted
+        ]
 
     def _repr_html_(self) -> str:
         from uqlit.trust.heatmap import to_html  # that module imports this one

@@ -6,8 +6,11 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 from jinja2 import Environment
@@ -17,7 +20,7 @@ from ..models.answers import question_of
 from .answers import ScoredAnswer, Token
 
 # %% auto #0
-__all__ = ['DECISIVE', 'shade', 'alternatives', 'to_html', 'to_page', 'to_terminal']
+__all__ = ['DECISIVE', 'Run', 'shade', 'alternatives', 'explanation', 'to_html', 'to_page', 'to_terminal']
 
 # %% ../../nbs/internals/trust/heatmap.ipynb #90258e82
 DECISIVE = 0.25  # the rise from which a token is underlined
@@ -43,11 +46,44 @@ def alternatives(token: Token, most: int = 5) -> list[tuple[str, int]]:
     counts = Counter(line or "(ends here)" for line in lines)
     return [(_shortened(line), count) for line, count in counts.most_common(most)]
 
+# %% ../../nbs/internals/trust/heatmap.ipynb #5c183924
+_MEANING = (
+    "TRUST, from 0 to 1, is how well the model's rollouts (other ways to finish the "
+    "answer) agree with each other, given the text before a token. "
+    "An answer's TRUST is the mean over its scored tokens."
+)
+_LIMIT = "TRUST does not measure whether an answer is right."
+
+
+def explanation() -> str:
+    "What TRUST does and does not measure, for a terminal."
+    remedy = "For that, use `uqlit check`, or uqlit.Check in Python."
+    return textwrap.fill(f"{_MEANING} {_LIMIT} {remedy}", width=79)
+
+
+def _with_error(token: Token) -> str:
+    "A token's score, with its standard error if the rollouts gave one."
+    score = f"{token.trust:.2f}"
+    if token.stderr >= 0.005:
+        return f"{score} ± {token.stderr:.2f}"
+    return f"{score} (error unknown)" if token.rollouts else score
+
+# %% ../../nbs/internals/trust/heatmap.ipynb #53201d82
+Run = list[tuple[Token, float]]  # tokens, each with its rise
+
+
+def _runs(answer: ScoredAnswer) -> list[tuple[bool, Run]]:
+    "The answer in stretches, each with whether it is contradicted."
+    steps = zip(answer.tokens, answer.rises)
+    runs = groupby(steps, lambda step: step[0].contradicted)
+    return [(contradicted, list(run)) for contradicted, run in runs]
+
 # %% ../../nbs/internals/trust/heatmap.ipynb #a4905027
 _STYLE = """<style>
 .uqlit { font: 16px/1.9 system-ui, sans-serif; color: #111; background: #fff;
   padding: .6em .9em; max-width: 50em; overflow-wrap: anywhere }
-.uqlit b { color: inherit }
+.uqlit b, .uqlit summary { color: inherit }
+.uqlit code { color: inherit; background: #eee; font-size: inherit }
 .uqlit .q { font-weight: 600; white-space: pre-wrap; margin-top: .8em;
   line-height: 1.4 }
 .uqlit .a { white-space: break-spaces; position: relative }
@@ -58,25 +94,49 @@ _STYLE = """<style>
   position: absolute; top: 100%; left: 0; font-size: 13px; color: #666 }
 .uqlit .t { padding: .2em 0; border-right: 1px solid #fff }
 .uqlit .t.rise { border-bottom: 3px solid #111 }
+.uqlit .against { border: 2px solid #a00020; border-radius: 4px; padding: .2em 0;
+  margin: 0 .1em }
+.uqlit .against::after { content: "\\2060\\2717"; padding: .2em .3em; color: #fff;
+  background: #a00020 }
 .uqlit .t:hover, .uqlit .t:focus { outline: 2px solid #111 }
 .uqlit .more { display: none; position: absolute; top: 100%; left: 0; right: 0;
   z-index: 1; padding: .4em .7em; font-size: 13px; line-height: 1.5;
   background: #f4f4f4; border: 1px solid #bbb; user-select: none }
 .uqlit .t:focus .more, .uqlit .t:hover .more { display: block }
 .uqlit .t:hover .more { z-index: 2 }
-.uqlit .note { font-size: 13px; color: #555 }
+.uqlit .note { font-size: 13px; line-height: 1.6; color: #555; margin: .3em 0 }
+.uqlit .note b { color: #111 }
+.uqlit .key { display: inline-block; margin: .2em 1em .2em 0 }
+.uqlit details { margin: 0 }
 .uqlit .scale { display: inline-block; width: 8em; height: .9em;
   vertical-align: middle; border: 1px solid #999 }
 </style>"""
 
 # %% ../../nbs/internals/trust/heatmap.ipynb #e1ec6620
-# An answer keeps its white space, so the template may add none between tokens.
-_HTML = """<div class="uqlit">{{ style | safe }}
-<div class="note">TRUST: unsure 0 <span class="scale"
+_LEGEND = """<div class="note">
+<span class="key">TRUST: unsure 0 <span class="scale"
 style="background: linear-gradient(to right, rgb{{ shade(0) }}, rgb{{ shade(1) }})">\
-</span>
-1 sure &nbsp; <span class="t rise">underlined</span>: the answer was decided here \
-&nbsp; grey: not scored</div>
+</span> 1 sure</span>
+<span class="key"><span class="t rise">underlined</span>: \
+the answer was decided here</span>
+{%- if compared %}
+<span class="key"><span class="against">&nbsp;framed&nbsp;</span>: \
+the rollouts contradict it</span>
+{%- endif %}
+<span class="key">grey: not scored</span></div>
+<div class="note"><b>{{ limit }}</b>
+For that, use <code>uqlit check</code>, or <code>uqlit.Check</code> in Python.</div>
+<details class="note"><summary>What the numbers mean</summary>
+{{ meaning }} After ± comes its standard error, which is unknown if the rollouts
+are too few or too alike to estimate it.
+{%- if compared %} Agreement, from 0 to 1, compares the rollouts with the response
+that you supplied. A word is framed if agreement is low before it and recovers after
+it. The model may be the one that is wrong, and a mistake that it shares gets no frame.
+{%- endif %}</details>"""
+
+# %% ../../nbs/internals/trust/heatmap.ipynb #4d8def7f
+# An answer keeps its white space, so the template may add none between tokens.
+_ANSWERS = """
 {%- for answer in answers %}
 <div class="q">{{ question_of(answer.prompt) | truncate(400) }}</div>
 <div class="note">
@@ -84,17 +144,24 @@ style="background: linear-gradient(to right, rgb{{ shade(0) }}, rgb{{ shade(1) }
   {%- else %}No score{% endif %}
   {%- if answer.status != "ok" %}; status: {{ answer.status }}{% endif %}
   {%- if not answer.finished %}; stopped at the token limit{% endif %}
-  {%- if not answer.exact %}; approximate{% endif -%}
+  {%- if not answer.exact %}; approximate{% endif %}
+  {%- for words in answer.contradicted %}
+    {{- ", " if not loop.first else "; the rollouts contradict " -}}
+    <b>“{{ words | truncate(90) }}”</b>
+  {%- endfor -%}
 </div>
 <div class="a{{ ' roomy' if answer.tokens | selectattr('rollouts') | first }}">
-{%- for token, rise in zip(answer.tokens, answer.rises) %}
+{%- for contradicted, run in runs(answer) %}
+{%- if contradicted %}<span class="against">{% endif %}
+{%- for token, rise in run %}
   {%- if known(token.trust) -%}
     <span class="t{{ ' rise' if rise >= decisive }}" tabindex="0" \
 style="background: rgb{{ shade(token.trust) }}">{{ token.text -}}
-    <span class="more"><b>TRUST {{ "%.2f" % token.trust }}</b>
-    {%- if known(token.stderr) %} ± {{ "%.2f" % token.stderr }}{% endif %}
-    {%- if known(rise) %}, then {{ "%+.2f" % rise }}{% endif %}
-    {%- if token.rollouts %}. From here the model said:{% endif %}
+    <span class="more"><b>TRUST {{ with_error(token) }}</b> before this token
+    {%- if known(rise) %}, {{ "%.2f" % (token.trust + rise) | abs }} after{% endif %}.
+    {%- if token.agreement is not none %} Agreement with the response: \
+{{ "%.2f" % token.agreement }}.{% endif %}
+    {%- if token.rollouts %} From here the model said:{% endif %}
     {%- for text, count in alternatives(token) -%}
       <br>{{ count }}× {{ text }}
     {%- endfor -%}
@@ -102,24 +169,32 @@ style="background: rgb{{ shade(token.trust) }}">{{ token.text -}}
   {%- else -%}
     <span style="color: #666">{{ token.text }}</span>
   {%- endif %}
+{%- endfor %}
+{%- if contradicted %}</span>{% endif %}
 {%- else %}{{ answer.response }}
 {%- endfor -%}
 </div>
-{%- endfor %}</div>"""
+{%- endfor %}"""
+_HTML = '<div class="uqlit">{{ style | safe }}' + _LEGEND + _ANSWERS + "</div>"
 _TEMPLATE = Environment(autoescape=True).from_string(_HTML)
 
 # %% ../../nbs/internals/trust/heatmap.ipynb #1bb85003
 def to_html(answers: Sequence[ScoredAnswer]) -> str:
     "The heat map, as a fragment of HTML."
+    tokens = (token for answer in answers for token in answer.tokens)
     return _TEMPLATE.render(
         answers=answers,
+        compared=any(token.agreement is not None for token in tokens),
         style=_STYLE,
+        meaning=_MEANING,
+        limit=_LIMIT,
         decisive=DECISIVE,
         shade=shade,
         alternatives=alternatives,
         question_of=question_of,
         known=math.isfinite,
-        zip=zip,
+        runs=_runs,
+        with_error=_with_error,
     )
 
 
@@ -142,10 +217,10 @@ def _paint(text: str, trust: float, rise: float = 0) -> str:
     return "\n".join(f"{code}{line}\x1b[0m" for line in text.split("\n"))
 
 
-def _marked_response(answer: ScoredAnswer, colour: bool) -> str:
-    "The answer's text, with colours or brackets on its scored tokens."
+def _shaded(run: Run, colour: bool) -> str:
+    "Some tokens, with colours or brackets on those that are scored."
     response = ""
-    for token, rise in zip(answer.tokens, answer.rises):
+    for token, rise in run:
         text = printable(token.text)
         if not math.isfinite(token.trust):
             response += text
@@ -156,6 +231,21 @@ def _marked_response(answer: ScoredAnswer, colour: bool) -> str:
         else:
             response += text
     return response if colour else response.replace("][", "")
+
+
+def _marked_response(answer: ScoredAnswer, colour: bool) -> str:
+    "The answer's text, shaded, and with its contradicted words marked."
+    response = ""
+    for contradicted, run in _runs(answer):
+        if contradicted:
+            (first, rise), *rest = run
+            word = first.text.lstrip()
+            space = printable(first.text.removesuffix(word))
+            words = _shaded([(replace(first, text=word), rise), *rest], colour)
+            response += f"{space}>>{words}<<"
+        else:
+            response += _shaded(run, colour)
+    return response
 
 # %% ../../nbs/internals/trust/heatmap.ipynb #47ade0d5
 def _score_line(answer: ScoredAnswer, colour: bool) -> str:
@@ -183,15 +273,39 @@ def _most_decisive(answer: ScoredAnswer) -> Token | None:
     return answer.tokens[t]
 
 # %% ../../nbs/internals/trust/heatmap.ipynb #a6b3bc57
-def to_terminal(answer: ScoredAnswer, colour: bool = True) -> str:
-    "The heat map of one answer, as text."
+def _rollout_lines(heading: str, token: Token) -> list[str]:
+    lines = [f"  {count}× {text}" for text, count in alternatives(token)]
+    return [printable(line) for line in [heading, *lines]]
+
+
+def _contradiction_lines(answer: ScoredAnswer) -> list[str]:
+    "Each contradicted stretch, with the rollouts that agree with it least."
+    runs = [run for contradicted, run in _runs(answer) if contradicted]
+    lines = []
+    for words, run in zip(answer.contradicted, runs):
+        compared = [token for token, _ in run if token.agreement is not None]
+        if not compared:
+            continue
+        token = min(compared, key=lambda token: token.agreement or 0)
+        heading = (
+            f"The rollouts contradict >>{_shortened(' '.join(words.split()))}<< "
+            f"(agreement with the response: {token.agreement:.2f} of 1). They say:"
+        )
+        lines += _rollout_lines(heading, token)
+    return lines
+
+
+def to_terminal(answer: ScoredAnswer, colour: bool = True, explain: bool = True) -> str:
+    "The heat map of one answer, as text. `explain` adds what TRUST measures."
     question = printable(question_of(answer.prompt))
     response = _marked_response(answer, colour)
     lines = [question, "", response, "", _score_line(answer, colour)]
     token = _most_decisive(answer)
-    if token is not None:
+    if answer.contradicted:
+        lines += _contradiction_lines(answer)
+    elif token is not None:
         heading = f"At {token.text!r} (TRUST {token.trust:.2f}), the model went on:"
-        lines.append(printable(heading))
-        for text, count in alternatives(token):
-            lines.append(printable(f"  {count}× {text}"))
+        lines += _rollout_lines(heading, token)
+    if explain:
+        lines += ["", explanation()]
     return "\n".join(lines)

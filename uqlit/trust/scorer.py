@@ -29,10 +29,11 @@ from uqlit.models.answers import (
 from ..models.loading import as_model
 from ..models.protocols import Model, Remote, Versioned, WhiteBox, Writer, cache_of
 from .answers import ScoredAnswer, Token
+from .contradictions import marked, response_pairs
 from .estimators import ESTIMATORS, estimate, sample_pairs
 from .judges import CheckedJudge, Pair, judge_name
 from .local_judges import JudgeLike, as_judge
-from .scores import TrustScores, report_answers
+from .scores import TrustScores, report_answers, report_ignored
 
 # %% auto #0
 __all__ = ['Positions', 'parse_positions', 'chosen', 'pairs_to_judge', 'scored_tokens', 'scored', 'score_rows', 'check_sampling',
@@ -162,13 +163,22 @@ def score_rows(
     for answer, rolled in zip(answers, continuations):
         to_judge += pairs_to_judge(answer, rolled, pairs)
     similarities = trust.checked_judge.similarity(to_judge)
-    _warn_of_failures(similarities)
 
     judged = iter(similarities)
-    return [
+    results = [
         scored(prompt, answer, rolled, judged, pairs)
         for prompt, answer, rolled in zip(prompts, answers, continuations)
     ]
+
+    supplied = [row for row, response in enumerate(responses) if response is not None]
+    to_compare = [pair for row in supplied for pair in response_pairs(results[row])]
+    agreements = trust.checked_judge.similarity(to_compare)
+    compared = iter(agreements)
+    for row in supplied:
+        results[row] = marked(results[row], compared)
+
+    _warn_of_failures([*similarities, *agreements])
+    return results
 
 # %% ../../nbs/05_trust.ipynb #69b357db
 def check_sampling(
@@ -284,6 +294,7 @@ class Trust:
         seeds = row_seeds(chats, self.seed)
         scores = self.score_chunk(prompts, responses, seeds, slices)
         report_answers(Counter((answer.status, answer.exact) for answer in scores))
+        report_ignored(scores)
         return scores
 
     def score_chunk(

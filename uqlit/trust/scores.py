@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -26,13 +26,14 @@ from ..data.records import json_objects, records_of
 from ..data.writers import to_json, without_nan, write_parquet
 from ..models.answers import question_of
 from .answers import ScoredAnswer, Token
-from .heatmap import to_html, to_page, to_terminal
+from .heatmap import explanation, to_html, to_page, to_terminal
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 # %% auto #0
-__all__ = ['SCORES_FORMAT', 'SCORE_TYPES', 'to_line', 'from_record', 'to_table', 'report_answers', 'TrustScores']
+__all__ = ['SCORES_FORMAT', 'SCORE_TYPES', 'to_line', 'from_record', 'to_table', 'report_answers', 'report_ignored',
+           'TrustScores']
 
 # %% ../../nbs/internals/trust/scores.ipynb #10bb9cce
 SCORES_FORMAT = 1
@@ -92,6 +93,7 @@ def from_record(record: Mapping[str, Any]) -> ScoredAnswer:
     "The answer on one line of a scores file."
     tokens = []
     for stored in record["tokens"]:
+        agreement = stored.get("agreement")
         token = Token(
             trust=_number(stored.get("trust")),
             stderr=_number(stored.get("stderr")),
@@ -99,6 +101,8 @@ def from_record(record: Mapping[str, Any]) -> ScoredAnswer:
             end=stored["end"],
             text=stored["text"],
             rollouts=stored.get("rollouts", []),
+            agreement=None if agreement is None else float(agreement),
+            contradicted=bool(stored.get("contradicted")),
         )
         fits = record["response"][token.start : token.end] == token.text
         if not fits or abs(token.trust - 0.5) > 0.5:
@@ -124,6 +128,8 @@ _TOKEN_TYPES = {
     "trust": pa.float64(),
     "stderr": pa.float64(),
     "rollouts": pa.list_(pa.string()),
+    "agreement": pa.float64(),
+    "contradicted": pa.bool_(),
 }
 SCORE_TYPES = {
     "prompt": pa.string(),
@@ -208,6 +214,24 @@ def report_answers(tally: Counter[tuple[str, bool]]) -> None:
             "since this server cannot give true continuations."
         )
 
+# %% ../../nbs/internals/trust/scores.ipynb #94cf86be
+def _ignores_response(answer: ScoredAnswer) -> bool:
+    scored = [token for token in answer.tokens if not math.isnan(token.trust)]
+    supplied = any(token.agreement is not None for token in scored)
+    return supplied and scored == answer.tokens[:1]
+
+
+def report_ignored(answers: Iterable[ScoredAnswer]) -> bool:
+    "Warn if a supplied response was scored at position 0 alone. Says whether it did."
+    ignored = any(map(_ignores_response, answers))
+    if ignored:
+        warn(
+            "TRUST at position 0 alone ignores the response: a wrong one scores the "
+            "same as a right one. To score the response itself, use `uqlit check`, "
+            "or uqlit.Check in Python."
+        )
+    return ignored
+
 # %% ../../nbs/internals/trust/scores.ipynb #71ff48ca
 _SHOWN = 10  # answers
 
@@ -272,10 +296,11 @@ class TrustScores:
         return cls(answers, settings)
 
     def __repr__(self) -> str:
-        parts = [to_terminal(answer, colour=False) for answer in self.answers[:_SHOWN]]
+        shown = self.answers[:_SHOWN]
+        parts = [to_terminal(answer, colour=False, explain=False) for answer in shown]
         if len(self) > _SHOWN:
             parts.append(f"… and {len(self) - _SHOWN} more")
-        return "\n\n".join(parts)
+        return "\n\n".join([*parts, explanation()])
 
     def _repr_html_(self) -> str:
         html = to_html(self.answers[:_SHOWN])
