@@ -140,6 +140,10 @@ website:
             contents:
               - internals/trust/judges.ipynb
               - internals/trust/local_judges.ipynb
+              - internals/trust/values.ipynb
+              - internals/trust/rules.ipynb
+              - internals/trust/parts.ipynb
+              - internals/trust/encoder.ipynb
               - internals/trust/answers.ipynb
               - internals/trust/contradictions.ipynb
               - internals/trust/heatmap.ipynb

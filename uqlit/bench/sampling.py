@@ -172,7 +172,7 @@ def entropies(
 ) -> Iterator[Benchmark]:
     "Semantic entropy here, and by the lm-polygraph that `python` has."
     device = str(model.net.device)
-    judge = EntailmentJudge(device=device)
+    judge = EntailmentJudge(device=device, plain=True)
     sampling = Sampling(length, temperature=1.0, samples=samples)
 
     def ours(questions: Sequence[str]) -> list[float]:

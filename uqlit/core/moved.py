@@ -155,9 +155,10 @@ MOVED: dict[str, dict[str, str]] = {
     "judges": {},
     "judges.encoders": {
         "trust.local_judges": (
-            "ENTAILMENT_MODEL Encoder differences worst_part EmbeddingJudge "
-            "EntailmentJudge as_judge"
+            "ENTAILMENT_MODEL differences worst_part EmbeddingJudge EntailmentJudge "
+            "as_judge"
         ),
+        "trust.encoder": "Encoder",
     },
     "judges.protocol": {
         "trust.judges": (

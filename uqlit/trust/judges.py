@@ -17,6 +17,7 @@ from ..core.messages import InputError
 from ..core.texts import fold
 from ..data.task import Prompt
 from ..models.protocols import Model
+from .values import spelled_out
 
 # %% auto #0
 __all__ = ['Verdict', 'Compute', 'Pair', 'Judge', 'EntailingJudge', 'NamedJudge', 'judge_name', 'FunctionJudge', 'exact', 'Memo',
@@ -73,7 +74,8 @@ class FunctionJudge:
 
 def exact(first: str, second: str) -> float:
     "1 for the same words, and otherwise 0."
-    return float(fold(first).rstrip(".") == fold(second).rstrip("."))
+    ours, theirs = (fold(spelled_out(text)).rstrip(".") for text in (first, second))
+    return float(ours == theirs)
 
 # %% ../../nbs/internals/trust/judges.ipynb #8dac45c3
 _MOST_IN_MEMORY = 200_000  # pairs

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from transformers import AutoModel, AutoModelForSequenceClassification, BatchEncoding
 from transformers.utils.generic import ModelOutput
@@ -22,57 +24,22 @@ from ..core.cache import Cache
 from ..core.messages import InputError
 from ..core.storage import PathLike
 from ..models.loading import as_model
-from ..models.local.encoders import read_pretrained
-from ..models.local.loading import explained, fingerprint, locate, pick_device
-from ..models.local.memory import by_length, within_memory
 from ..models.protocols import Model
+from uqlit.trust.encoder import (
+    Encoder,
+    differ_unread,
+    is_foreign,
+    is_unknown,
+    pooled,
+    pooling_of,
+)
 from .judges import FunctionJudge, Judge, Memo, ModelJudge, Pair, exact
+from .parts import aligned, in_parts
+from .rules import Relation, is_bare, relation, says_yes
 
 # %% auto #0
-__all__ = ['ENTAILMENT_MODEL', 'JudgeLike', 'ENCODER_JUDGES', 'Encoder', 'differences', 'worst_part', 'EmbeddingJudge',
+__all__ = ['ENTAILMENT_MODEL', 'JudgeLike', 'ENCODER_JUDGES', 'differences', 'worst_part', 'EmbeddingJudge', 'as_read',
            'EntailmentJudge', 'as_judge']
-
-# %% ../../nbs/internals/trust/local_judges.ipynb #0ebd73bc
-class Encoder:
-    "An encoder model and its tokenizer."
-
-    def __init__(
-        self,
-        name: str,
-        kind: type[AutoModel | AutoModelForSequenceClassification],
-        device: str,
-    ) -> None:
-        with explained(name):
-            self.identity = fingerprint(*locate(name, None))
-            self.net, self.tokenizer = read_pretrained(name, pick_device(device), kind)
-        self.name = name
-        self.limit = min(self.tokenizer.model_max_length, 512)
-
-    def _padded(self, encoded: BatchEncoding, rows: list[int]) -> BatchEncoding:
-        "Some rows of `encoded`, as one batch on the encoder's device."
-        columns = {key: [values[i] for i in rows] for key, values in encoded.items()}
-        return self.tokenizer.pad(columns, return_tensors="pt").to(self.net.device)
-
-    @torch.no_grad()
-    def run(
-        self,
-        texts: Sequence[str | tuple[str, str]],
-        read: Callable[[ModelOutput, BatchEncoding], Tensor],
-    ) -> Floats:
-        "`read(output, batch)` for each text or pair of texts, in order."
-        encoded = self.tokenizer(list(texts), truncation=True, max_length=self.limit)
-
-        def passes(left: list[int], budget: int) -> Iterator[tuple[list[int], Floats]]:
-            lengths = {i: len(encoded["input_ids"][i]) for i in left}
-            for rows in by_length(lengths, budget):
-                batch = self._padded(encoded, rows)
-                yield rows, as_floats(read(self.net(**batch), batch))
-
-        budget = 512 if self.net.device.type == "cpu" else 16_384
-        results: dict[int, Floats] = {}
-        for rows, values in within_memory(passes, range(len(texts)), budget):
-            results.update(zip(rows, values))
-        return as_floats([results[i] for i in range(len(texts))])
 
 # %% ../../nbs/internals/trust/local_judges.ipynb #09670aeb
 def _sentences(text: str) -> list[str]:
@@ -92,18 +59,12 @@ def _unshared(pair: Pair) -> tuple[str, str]:
     return " ".join(context + only_first), " ".join(context + only_second)
 
 # %% ../../nbs/internals/trust/local_judges.ipynb #e061f222
-def _in_parts(text: str, count: int) -> list[str]:
-    "`text` in `count` parts, each with about as many words."
-    words = np.array(re.findall(r"\S{1,40}\s*", text), dtype=object)
-    return ["".join(part) for part in np.array_split(words, count)]
-
-
 def differences(pair: Pair, most: int = 600) -> list[tuple[str, str]]:
     "What the two answers do not share, in parts of about `most` characters."
     first, second = _unshared(pair)
     longest = max(len(first), len(second))
     count = max(math.ceil(longest / most), 1)
-    return list(zip(_in_parts(first, count), _in_parts(second, count)))
+    return list(zip(in_parts(first, count), in_parts(second, count)))
 
 
 def worst_part(
@@ -122,14 +83,10 @@ def worst_part(
     return as_floats([min(islice(results, count)) for count in counts])
 
 # %% ../../nbs/internals/trust/local_judges.ipynb #2a5e5fdd
-def _pooled(output: ModelOutput, batch: BatchEncoding) -> Tensor:
-    "The mean of each text's token states, scaled to length 1."
-    states = output["last_hidden_state"] * batch["attention_mask"][..., None]
-    return torch.nn.functional.normalize(states.sum(1))
-
-
 class EmbeddingJudge:
-    "The cosine between mean-pooled sentence embeddings."
+    "The cosine between sentence embeddings."
+
+    pooling: tuple[str, ...] = ("mean",)  # for pickles that have none
 
     def __init__(
         self,
@@ -139,13 +96,21 @@ class EmbeddingJudge:
     ) -> None:
         self.encoder = Encoder(name, AutoModel, device)
         self.name = f"embedding:{name}"
-        self._memo = Memo(cache=cache, identity=["cosine", self.encoder.identity])
+        self.pooling = pooling_of(name)
+        identity: list[object] = ["cosine", self.encoder.identity]
+        if self.pooling != ("mean",) or self.encoder.tokenizer.padding_side == "left":
+            identity.append(self.pooling)
+        self._memo = Memo(cache=cache, identity=identity)
 
     def similarity(self, pairs: Sequence[Pair]) -> Floats:
-        return worst_part(pairs, lambda parts: self._memo(parts, self._cosines))
+        return worst_part(pairs, self._compare)
+
+    def _compare(self, pairs: list[Pair]) -> Floats:
+        unread = [differ_unread(self.encoder, pair, is_unknown) for pair in pairs]
+        return np.where(unread, 0.0, self._memo(pairs, self._cosines))
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        return self.encoder.run(texts, _pooled)
+        return self.encoder.run(texts, partial(pooled, self.pooling))
 
     def _cosines(self, pairs: list[Pair]) -> Floats:
         answers = [text for pair in pairs for text in (pair.first, pair.second)]
@@ -169,9 +134,50 @@ def _verdict_columns(encoder: Encoder) -> list[int]:
         )
     return [columns["entailment"], columns["contradiction"]]
 
+# %% ../../nbs/internals/trust/local_judges.ipynb #d99e0505
+_QUESTION_WORDS = 10
+
+
+def _as_sentence(question: str, answer: str) -> str:
+    words = re.findall(r"\S{1,40}", question[-400:])[-_QUESTION_WORDS:]
+    lead = " ".join(words) or "It is"
+    return f"{lead} {answer.rstrip('.')}."
+
+
+def as_read(pair: Pair) -> Pair:
+    "The two texts that the encoder reads for `pair`."
+    question, first, second = pair
+    is_verdict = says_yes(first) is not None or says_yes(second) is not None
+    if is_bare(first) and is_bare(second) and not is_verdict:
+        question = ""
+    first, second = (
+        _as_sentence(question, text) if is_bare(text) else text
+        for text in (first, second)
+    )
+    return Pair("", first, second)
+
 # %% ../../nbs/internals/trust/local_judges.ipynb #efb70983
+_SURE = 0.9  # the probability at which one direction is enough
+_ENTAILS = {  # whether the first answer entails the second, and the second the first
+    Relation.SAME: (1.0, 1.0),
+    Relation.SAYS_MORE: (1.0, 0.0),
+    Relation.SAYS_LESS: (0.0, 1.0),
+    Relation.CONFLICT: (0.0, 0.0),
+}
+
+
+def _longer_first(pair: Pair) -> Pair:
+    return max(pair, pair.swapped(), key=lambda way: (len(way.first), way.first))
+
+
+def _left_to_read(parts: list[list[Pair | Relation]]) -> list[Pair]:
+    return [part for row in parts for part in row if isinstance(part, Pair)]
+
+
 class EntailmentJudge:
-    "Agreement in both directions, by a natural language inference model."
+    "Agreement in both directions, by rules and a natural language inference model."
+
+    plain = True  # for pickles that do not say
 
     def __init__(
         self,
@@ -179,9 +185,11 @@ class EntailmentJudge:
         device: str = "auto",
         cache: Cache | None = None,
         neither: float = 0.5,  # what counts for neither entailment nor contradiction
+        plain: bool = False,  # the model alone: no rules, alignment or question
     ) -> None:
         self.encoder = Encoder(name, AutoModelForSequenceClassification, device)
-        self.name = f"entailment:{name}"
+        self.name = f"nli:{name}" if plain else f"entailment:{name}"
+        self.plain = plain
         self.neither = neither
         self._columns = _verdict_columns(self.encoder)
         identity = ["entailment", self.encoder.identity]
@@ -202,12 +210,64 @@ class EntailmentJudge:
         s = entails + self.neither * (1 - entails - contradicts)
         return as_floats(s.reshape(2, -1).mean(0))
 
+    def _settled(self, part: Pair | Relation) -> Pair | Relation:
+        "The relation of `part` if that needs no encoder, or else `part`."
+        if isinstance(part, Relation):
+            return part
+        if ruled := relation(part):
+            return ruled
+        unread = differ_unread(self.encoder, part, is_foreign)
+        return Relation.CONFLICT if unread else part
+
+    def _parts(self, pair: Pair) -> list[Pair | Relation]:
+        parts = [self._settled(part) for part in aligned(pair)]
+        if Relation.CONFLICT in parts:
+            return [Relation.CONFLICT]
+        return parts or [Relation.SAME]
+
+    def _inferred(self, pairs: list[Pair]) -> Floats:
+        return self._verdicts(pairs, self._infer).reshape(-1, 2)
+
+    def _supports(self, parts: list[Pair]) -> Floats:
+        "The (parts, 2) values of $s$, forwards and backwards."
+        read = [as_read(part) for part in parts]
+        ordered = [_longer_first(pair) for pair in read]
+        has_bare = np.array([any(map(is_bare, part[1:])) for part in parts], bool)
+        one_way = self._inferred(ordered)
+        other_way = one_way.copy()
+        contradicted = one_way[:, 1] > _SURE
+        unsupported = has_bare & (one_way[:, 0] < 1 - _SURE)
+        unsure = np.flatnonzero(~contradicted & ~unsupported)
+        other_way[unsure] = self._inferred([ordered[i].swapped() for i in unsure])
+
+        entails, contradicts = np.stack([one_way, other_way]).T
+        credit = self.neither * np.where(has_bare, entails.max(1), 1)
+        s = entails + credit[:, None] * (1 - entails - contradicts)
+        in_order = np.array([a == b for a, b in zip(read, ordered)], bool)
+        return np.where(in_order[:, None], s, s[:, ::-1])
+
     def similarity(self, pairs: Sequence[Pair]) -> Floats:
-        return worst_part(pairs, self._both_ways)
+        if self.plain:
+            return worst_part(pairs, self._both_ways)
+        parts = [self._parts(pair) for pair in pairs]
+        to_read = _left_to_read(parts)
+        supports: dict[Pair | Relation, ArrayLike] = {Relation.CONFLICT: (0, 0)}
+        supports.update(zip(to_read, self._supports(to_read)))
+        for agreement in set(Relation) - {Relation.CONFLICT}:
+            supports[agreement] = np.maximum(_ENTAILS[agreement], self.neither)
+        worst = [as_floats([supports[part] for part in row]).min(0) for row in parts]
+        return as_floats([directions.mean() for directions in worst])
 
     def entails(self, pairs: Sequence[Pair]) -> Floats:
         "The probability that each first answer entails its second."
-        return worst_part(pairs, lambda parts: self._verdicts(parts, self._infer)[:, 0])
+        if self.plain:
+            return worst_part(pairs, lambda parts: self._inferred(parts)[:, 0])
+        parts = [self._parts(pair) for pair in pairs]
+        to_read = _left_to_read(parts)
+        verdicts = self._inferred([as_read(part) for part in to_read])
+        entails: dict[Pair | Relation, float] = dict(zip(to_read, verdicts[:, 0]))
+        entails.update((ruled, ways[0]) for ruled, ways in _ENTAILS.items())
+        return as_floats([min(entails[part] for part in row) for row in parts])
 
     def forget(self) -> None:
         "Drop the verdicts that are held in memory."
@@ -218,6 +278,7 @@ JudgeLike = Judge | Callable[[str, str], float | None] | Model | PathLike | None
 
 ENCODER_JUDGES: dict[str, Callable[..., Judge]] = {
     "entailment": EntailmentJudge,
+    "nli": partial(EntailmentJudge, plain=True),
     "embedding": EmbeddingJudge,
 }
 
