@@ -214,3 +214,10 @@ def test_a_dry_run_counts_the_requests_of_a_hosted_judge(run):
     rated = [r for r in provider.requests if "Lamarck\n" in r["messages"][-1]["content"]]
     assert planned == 3 * (4 + 3 + 4)  # at each word: rollouts, their pairs, and the response against each
     assert rated and provider.count <= planned
+
+
+def test_checked_answers_are_not_taken_for_trust_scores(tmp_path):
+    path = tmp_path / "checked.jsonl"
+    path.write_text(json.dumps({"prompt": "Who?", "uqlit": {"kind": "check", "format": 1}}))
+    with pytest.raises(uqlit.InputError, match="holds checked answers.*distill-check"):
+        uqlit.TrustScores.load(path)

@@ -87,7 +87,7 @@ _STYLE = """<style>
 .uqlit .q { font-weight: 600; white-space: pre-wrap; margin-top: .8em;
   line-height: 1.4 }
 .uqlit .a { white-space: break-spaces; position: relative }
-.uqlit .a.roomy { margin-bottom: 8.6em }
+.uqlit .a.roomy { margin-bottom: 10.8em }
 .uqlit .a.roomy::after {
   content: "Hover over a token, or select it, "
     "to see what the model might have said instead.";
@@ -106,7 +106,7 @@ _STYLE = """<style>
 .uqlit .t:hover .more { z-index: 2 }
 .uqlit .note { font-size: 13px; line-height: 1.6; color: #555; margin: .3em 0 }
 .uqlit .note b { color: #111 }
-.uqlit .key { display: inline-block; margin: .2em 1em .2em 0 }
+.uqlit .key { display: inline-block; margin: .3em 1em .3em 0 }
 .uqlit details { margin: 0 }
 .uqlit .scale { display: inline-block; width: 8em; height: .9em;
   vertical-align: middle; border: 1px solid #999 }

@@ -184,6 +184,11 @@ def _read(path: PathLike) -> tuple[list[ScoredAnswer], dict[str, object]]:
                 f"Row {row} of {path} holds no TRUST scores. "
                 "Make them with `uqlit trust FILE --out SCORES.jsonl`."
             )
+        if about.get("kind") == "check":
+            raise InputError(
+                f"{path} holds checked answers, not TRUST scores. "
+                "Use it with `uqlit distill-check`."
+            )
         check_format(about.pop("format", None), SCORES_FORMAT, path)
         settings = settings or about
         if about.get("model") != settings.get("model"):
