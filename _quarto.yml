@@ -154,6 +154,7 @@ website:
               - internals/checking/grader.ipynb
               - internals/checking/scores.ipynb
               - internals/checking/teacher.ipynb
+              - internals/checking/files.ipynb
           - section: students
             contents:
               - internals/students/teacher.ipynb
@@ -219,6 +220,10 @@ website:
               - internals/commands/distill.ipynb
               - internals/commands/measuring.ipynb
               - internals/commands/predict.ipynb
+              - internals/commands/check_commands.ipynb
+              - internals/commands/check.ipynb
+              - internals/commands/check_outputs.ipynb
+              - internals/commands/distill_check.ipynb
               - internals/commands/trust_commands.ipynb
               - internals/commands/trust.ipynb
               - internals/commands/trust_outputs.ipynb

@@ -52,6 +52,7 @@ def test_help_groups_flags_by_topic(run):
         (flags.HostedFlags, ModelFactory),
         (flags.StudentFlags, uqlit.distill),
         (flags.SamplingFlags, uqlit.Trust),
+        (flags.CheckFlags, uqlit.Check),
         (flags.TrustStudentFlags, uqlit.distill_trust),
         (flags.PromptFileFlags, Prompts),
     ],

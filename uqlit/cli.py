@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import typer
 
 from .commands.bench import bench
+from .commands.check_commands import check, distill_check
 from .commands.classify_commands import distill, evaluate, predict
 from .commands.demo import demo
 from .commands.parsing import GroupedCommand, flatten, with_ray_address
@@ -29,7 +30,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _command in (distill, predict, evaluate, trust, distill_trust, bench, demo):
+_FOR_LABELS = (distill, predict, evaluate)
+_FOR_ANSWERS = (check, distill_check, trust, distill_trust)
+for _command in (*_FOR_LABELS, *_FOR_ANSWERS, bench, demo):
     app.command(cls=GroupedCommand)(flatten(_command))
 
 # %% ../nbs/reference/cli.ipynb #7a83d00c

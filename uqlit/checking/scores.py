@@ -10,6 +10,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ import pandas as pd
 from ..core.arrays import Floats, as_floats
 from ..core.messages import printable
 from ..core.rules import Threshold
+from ..core.storage import PathLike
 from ..models.answers import question_of
 from ..models.protocols import Model
 
@@ -120,6 +122,20 @@ class CheckScores:
         if self.threshold:
             table["accept"] = self.threshold.accepts(self.confidence)
         return table
+
+    def save(self, path: PathLike) -> None:
+        "Write a checked file: `.jsonl` or `.parquet`."
+        from uqlit.checking.files import save_checked
+
+        save_checked(self, Path(path))
+
+    @staticmethod
+    def load(path: PathLike) -> CheckScores:
+        "Read a file written by `save` or by `uqlit check`."
+        from uqlit.checking.files import read_checked
+
+        scores, _ = read_checked(path)
+        return scores
 
     def __repr__(self) -> str:
         parts = [describe(answer, self.threshold) for answer in self.answers[:_SHOWN]]

@@ -19,7 +19,10 @@ from uqlit.commands.flags import (
     LocalFlags,
     ModelFlags,
     ModelName,
+    OnePrompt,
+    OneResponse,
     OutFolder,
+    PromptFile,
     PromptFileFlags,
     RolloutFlags,
     SeedFlags,
@@ -30,14 +33,9 @@ from ..core.messages import printable
 
 # %% ../../nbs/internals/commands/trust_commands.ipynb #2a643d44
 def trust(
-    file: Annotated[
-        Path | None, Argument(help="A file of prompts, and perhaps responses.")
-    ] = None,
-    prompt: Annotated[str | None, Option(help="One prompt, in place of FILE.")] = None,
-    response: Annotated[
-        str | None,
-        Option(help="The answer to --prompt. [default: the model writes one]"),
-    ] = None,
+    file: PromptFile = None,
+    prompt: OnePrompt = None,
+    response: OneResponse = None,
     model: ModelName = None,
     student: Annotated[
         Path | None,
@@ -111,11 +109,13 @@ def distill_trust(
     seed_flags: SeedFlags,
 ) -> None:
     "Train an encoder to predict TRUST in one pass."
+    from uqlit.checking.files import refuse_checked
     from uqlit.commands.models import Models
     from uqlit.commands.trust import save_trust_student
     from uqlit.students.folder import check_output_folder
 
     cache = Models(**keywords(cache_flags)).folder
+    refuse_checked(scores)
     teacher_scores = uqlit.TrustScores.load(scores)
     check_output_folder(out)
     student = uqlit.distill_trust(

@@ -39,6 +39,9 @@ _MEANING = {
         "would take too many rollout tokens, and have no scores. Score fewer positions"
     ),
     "too_short": "end before the positions to be scored, and have no scores",
+    "no_score": (
+        "have neither samples nor a log-probability, and no scores. Draw some samples"
+    ),
     "failed": "got no usable output from the model, and have no scores",
 }
 

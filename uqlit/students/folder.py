@@ -145,14 +145,19 @@ def read_manifest(folder: PathLike) -> Manifest:
         ) from error
 
 
-def check_kind(folder: PathLike, trust: bool) -> Manifest:
-    "The manifest in `folder`: a TRUST student's if `trust`, and else a classifier's."
+_USES = {
+    "classifier": "a classifier. Use it with `uqlit predict`",
+    "trust": "a TRUST student. Use it with `uqlit trust --student`",
+    "check": "a student that checks answers. Use it with `uqlit check --student`",
+}
+
+
+def check_kind(folder: PathLike, trust: bool = False, check: bool = False) -> Manifest:
+    "The manifest in `folder`: a classifier's, unless `trust` or `check` is wanted."
     manifest = read_manifest(folder)
-    holds_trust = str(manifest.get("kind")).startswith("trust")
-    if trust and not holds_trust:
-        raise InputError(f"{folder} holds a classifier. Use it with `uqlit predict`.")
-    if holds_trust and not trust:
-        raise InputError(
-            f"{folder} holds a TRUST student. Use it with `uqlit trust --student`."
-        )
+    family = str(manifest.get("kind")).partition("-")[0]
+    if family not in _USES:
+        family = "classifier"
+    if (family == "trust", family == "check") != (trust, check):
+        raise InputError(f"{folder} holds {_USES[family]}.")
     return manifest
