@@ -113,11 +113,7 @@ def log_doubt(logprob: float) -> float:
 
 def reading_inputs(readings: Sequence[AnswerReading]) -> CheckInputs:
     "The head's inputs, from what a model made of the answers."
-    scores = []
-    for reading in readings:
-        logprobs = reading.logprobs
-        parts = [logprobs.sum(), logprobs.min(), logprobs[-1]]
-        scores.append([log_doubt(part) for part in parts])
+    scores = [[log_doubt(reading.logprobs.sum())] for reading in readings]
     states = np.stack([reading.states for reading in readings])
     return CheckInputs(as_floats(scores), states)
 
