@@ -1,1 +1,225 @@
-../_quarto.yml
+project:
+  type: website
+  resources: [katex/]
+
+format:
+  html:
+    theme: { light: default, dark: [default, dark.scss] }
+    respect-user-color-scheme: true
+    highlight-style: a11y
+    css: styles.css
+    filters: [api_links.lua]
+    include-after-body: search_order.html
+    toc: true
+    grid: { body-width: 950px }
+    code-overflow: scroll
+    code-summary: Show the code
+    html-math-method: { method: katex, url: /katex/ }
+
+filters: [readme_links.lua]
+format-links: false
+
+website:
+  page-navigation: true
+  search: { limit: 60 }
+  sidebar:
+    style: docked
+    collapse-level: 1
+    contents:
+      - text: Start here
+        href: index.ipynb
+      - section: Chapters
+        expanded: true
+        contents:
+          - 01_entropy.ipynb
+          - 02_bayespe.ipynb
+          - 03_prompt_ensemble.ipynb
+          - 04_trust_theorem.ipynb
+          - 05_trust.ipynb
+          - 06_trust_baselines.ipynb
+          - 07_checking.ipynb
+          - 07_dirichlet.ipynb
+          - 08_student_heads.ipynb
+          - 09_lora_students.ipynb
+          - 10_distillation.ipynb
+          - 11_evaluation.ipynb
+          - 12_ood.ipynb
+          - 13_timing.ipynb
+      - section: Guides
+        expanded: true
+        contents:
+          - guides/1_classify.ipynb
+          - guides/2_decide.ipynb
+          - guides/3_check_answers.ipynb
+          - guides/4_hosted.ipynb
+          - guides/5_scale.ipynb
+      - section: Reference
+        contents:
+          - reference/api.ipynb
+          - reference/cli.ipynb
+          - reference/formats.ipynb
+          - reference/statuses.ipynb
+          - reference/limits.ipynb
+          - reference/moved.ipynb
+      - section: Measurements
+        contents:
+          - measurements/classifiers.ipynb
+          - measurements/amazon.ipynb
+          - measurements/grader.ipynb
+          - measurements/trust.ipynb
+          - measurements/trust_predictor.ipynb
+          - measurements/hosted.ipynb
+      - section: Papers
+        contents:
+          - papers/index.ipynb
+          - papers/departures.ipynb
+          - section: Evidential distillation
+            contents:
+              - papers/distillation/1_students.ipynb
+              - papers/distillation/2_other_data.ipynb
+              - papers/distillation/3_prompt_choice.ipynb
+              - papers/distillation/4_fixed_evidence.ipynb
+              - papers/distillation/5_inference_time.ipynb
+          - section: TRUST
+            contents:
+              - papers/trust/1_mixing.ipynb
+              - papers/trust/2_difficulty.ipynb
+              - papers/trust/3_temperatures.ipynb
+      - section: Internals
+        contents:
+          - section: core
+            contents:
+              - internals/core/arrays.ipynb
+              - internals/core/prediction.ipynb
+              - internals/core/messages.ipynb
+              - internals/core/texts.ipynb
+              - internals/core/verdicts.ipynb
+              - internals/core/storage.ipynb
+              - internals/core/cache.ipynb
+              - internals/core/rules.ipynb
+              - internals/core/selection.ipynb
+              - internals/core/processes.ipynb
+              - internals/core/notebook_runner.ipynb
+          - section: data
+            contents:
+              - internals/data/records.ipynb
+              - internals/data/tables.ipynb
+              - internals/data/writers.ipynb
+              - internals/data/datasets.ipynb
+              - internals/data/task.ipynb
+          - section: models
+            contents:
+              - internals/models/protocols.ipynb
+              - internals/models/answers.ipynb
+              - internals/models/loading.ipynb
+              - internals/models/cluster.ipynb
+              - section: local
+                contents:
+                  - internals/models/local/loading.ipynb
+                  - internals/models/local/encoders.ipynb
+                  - internals/models/local/tokens.ipynb
+                  - internals/models/local/memory.ipynb
+                  - internals/models/local/tree.ipynb
+                  - internals/models/local/attention.ipynb
+                  - internals/models/local/readout.ipynb
+                  - internals/models/local/rollouts.ipynb
+                  - internals/models/local/generation.ipynb
+                  - internals/models/local/reading.ipynb
+                  - internals/models/local/model.ipynb
+              - section: hosted
+                contents:
+                  - internals/models/hosted/schema.ipynb
+                  - internals/models/hosted/mock_server.ipynb
+                  - internals/models/hosted/dialects.ipynb
+                  - internals/models/hosted/connection.ipynb
+                  - internals/models/hosted/server.ipynb
+                  - internals/models/hosted/top_lists.ipynb
+                  - internals/models/hosted/labels.ipynb
+                  - internals/models/hosted/generation.ipynb
+                  - internals/models/hosted/model.ipynb
+          - section: trust
+            contents:
+              - internals/trust/judges.ipynb
+              - internals/trust/local_judges.ipynb
+              - internals/trust/answers.ipynb
+              - internals/trust/heatmap.ipynb
+              - internals/trust/scores.ipynb
+          - section: checking
+            contents:
+              - internals/checking/words.ipynb
+              - internals/checking/grader.ipynb
+              - internals/checking/scores.ipynb
+              - internals/checking/teacher.ipynb
+          - section: students
+            contents:
+              - internals/students/teacher.ipynb
+              - internals/students/features.ipynb
+              - internals/students/familiarity.ipynb
+              - internals/students/body.ipynb
+              - internals/students/encoder.ipynb
+              - internals/students/training.ipynb
+              - internals/students/objective.ipynb
+              - internals/students/classifier.ipynb
+              - internals/students/card.ipynb
+              - internals/students/folder.ipynb
+              - internals/students/loading.ipynb
+              - internals/students/trust_predictor.ipynb
+              - internals/students/trust_distillation.ipynb
+              - internals/students/check_distillation.ipynb
+              - internals/students/check_head.ipynb
+              - internals/students/checker.ipynb
+          - section: teachers
+            contents:
+              - internals/teachers/base.ipynb
+              - internals/teachers/calibration.ipynb
+              - internals/teachers/array.ipynb
+              - internals/teachers/adapters.ipynb
+              - internals/teachers/laplace.ipynb
+          - section: evaluation
+            contents:
+              - internals/evaluation/bootstrap.ipynb
+              - internals/evaluation/comparison.ipynb
+              - internals/evaluation/thresholds.ipynb
+              - internals/evaluation/conformal.ipynb
+              - internals/evaluation/plots.ipynb
+              - internals/evaluation/report.ipynb
+              - internals/evaluation/answers.ipynb
+              - internals/evaluation/check_report.ipynb
+          - section: bench
+            contents:
+              - internals/bench/timing.ipynb
+              - internals/bench/classifying.ipynb
+              - internals/bench/training.ipynb
+              - internals/bench/sampling.ipynb
+              - internals/bench/polygraph.ipynb
+              - internals/bench/random_models.ipynb
+              - internals/bench/run.ipynb
+          - section: papers
+            contents:
+              - internals/papers/paths.ipynb
+              - internals/papers/pieces.ipynb
+              - internals/papers/verdicts.ipynb
+              - internals/papers/figures.ipynb
+              - internals/papers/distillation_study.ipynb
+              - internals/papers/fine_tuning.ipynb
+              - internals/papers/preferences.ipynb
+              - internals/papers/windows.ipynb
+              - internals/papers/trust_study.ipynb
+          - section: commands
+            contents:
+              - internals/commands/flags.ipynb
+              - internals/commands/parsing.ipynb
+              - internals/commands/models.ipynb
+              - internals/commands/classify_commands.ipynb
+              - internals/commands/plan.ipynb
+              - internals/commands/distill.ipynb
+              - internals/commands/measuring.ipynb
+              - internals/commands/predict.ipynb
+              - internals/commands/trust_commands.ipynb
+              - internals/commands/trust.ipynb
+              - internals/commands/trust_outputs.ipynb
+              - internals/commands/bench.ipynb
+              - internals/commands/demo.ipynb
+              - internals/commands/legacy.ipynb
+
+metadata-files: [nbdev.yml]

@@ -64,7 +64,7 @@ CASES = [
     ("polar", ["It is polar."], ["non-polar", "nonpolar"]),
     ("anion", ["anions"], ["an ion"]),
     ("inorganic", [], ["in organic matter"]),
-    ("Moonwalk", ["moon walk"], []),
+    ("Sunlight", ["sun light"], []),
     ("U.S.A.", ["the USA"], []),
     ("H2O", ["H₂O"], ["H2O2"]),
     ("C", ["C.", "It is c"], ["C++", "C#", "cat"]),
@@ -92,7 +92,7 @@ CASES = [
     ("Mercury (planet)", ["Mercury"], ["planet"]),
     ("iron (III)", ["iron(III)"], ["iron (II)"]),
     ("Latin Language", ["Latin"], ["language"]),
-    ("Chile and Argentina", ["Argentina and Chile"], ["Chile"]),
+    ("salt and water", ["water and salt"], ["salt"]),
     ("heat or light", ["light"], ["sound"]),
     (["Rome", None, 7], ["rome", "seven"], ["Milan", "None"]),
 ]
@@ -329,7 +329,9 @@ def test_the_report_of_a_calibrated_student_with_a_threshold():
     threshold = Threshold(0.5, 0.2, 0.95, rows=300, accepted=100, errors=9)
     page = to_check_report(CheckScores(answers, {"calibrated": True}, threshold), [0, 0, 1, None, None])
     assert "is a probability" in page and "not a probability" not in page and "off by 0.367" in page
-    assert str(threshold) in page and "accepts 3 of 5 answers. Wrong: 1 of the 2" in page
+    assert (
+        str(threshold) in page and "accepts 3 of 5 answers. Wrong among those with a verdict: 1 of 2" in page
+    )
     assert shown_rows(page) == [1, 0, 4, 3] and "row 2, accepted" in page and "row 1, not accepted" in page
 
 

@@ -146,8 +146,8 @@ def _threshold_section(
     if len(judged):
         wrong = judged == 0
         here += (
-            f" Wrong: {wrong.sum():,} of the {len(judged):,} of them "
-            f"that have a verdict ({wrong.mean():.1%})."
+            f" Wrong among those with a verdict: {wrong.sum():,} of {len(judged):,} "
+            f"({wrong.mean():.1%})."
         )
     note = "The guarantee holds for answers like the ones that it was chosen on."
     return _Section("Threshold", [str(threshold), here], notes=[note])
@@ -295,9 +295,10 @@ article dd { margin: 0; white-space: pre-wrap }
 <dt>Answer</dt><dd dir="auto"><b>{{ card.response }}</b></dd>
 {% if card.references %}<dt>Reference</dt><dd dir="auto">{{ card.references }}</dd>
 {% endif %}{% for sample, count in card.samples -%}
-<dt>Sampled {{ count }}×</dt><dd dir="auto">{{ sample }}</dd>{% endfor %}
-{% if card.other_samples %}<dt></dt><dd class="note">and {{ card.other_samples }} more
-{#- samples #}</dd>{% endif %}</dl>
+<dt>{{ "Samples" if loop.first }}</dt>
+<dd><small>{{ count }}×</small> <bdi>{{ sample }}</bdi></dd>{% endfor %}
+{% if card.other_samples -%}
+<dt></dt><dd class="note">and {{ card.other_samples }} more</dd>{% endif %}</dl>
 {% if card.scores %}<p class="note">{% for name, value in card.scores.items() -%}
 {{ name }} {{ "%.2f" | format(value) }}{{ "" if loop.last else ", " }}{% endfor %}</p>
 {% endif %}</article>{% endfor %}
