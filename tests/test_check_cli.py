@@ -163,7 +163,7 @@ def test_references_grade_the_rows_that_no_person_has_judged(run, server, out, m
     rows = [
         {"prompt": "Who?", "response": DARWIN},
         {"prompt": "Who?", "answers": ["Darwin", "Wallace"]},
-        {"prompt": "Who?", "response": "Lamarck.", "answers": "Darwin"},
+        {"prompt": "Who?", "response": "Lamarck.", "answers": "Erasmus"},
         {"prompt": "Who?", "response": "The man from the Beagle.", "answers": "Darwin", "Correct": "yes"},
     ]
     write("in.jsonl", rows)
@@ -179,7 +179,8 @@ def test_references_grade_the_rows_that_no_person_has_judged(run, server, out, m
     ]
     assert column(checked, "correct") == [None, True, False, True]
     assert "1 verdicts in 'correct' differ" in err
-    assert "Lamarck." in Path("report.html").read_text()
+    report = Path("report.html").read_text()
+    assert "Lamarck." in report and "Erasmus" in report
 
 
 def test_verdicts_give_each_score_s_auroc_and_a_threshold(run, server):

@@ -36,7 +36,7 @@ from ..models.answers import as_chat, as_rows
 
 # %% auto #0
 __all__ = ['CHECKED_FORMAT', 'KIND', 'FIELD_TYPES', 'Inputs', 'input_names', 'CheckedRows', 'stored_response', 'to_table',
-           'write_checked', 'save_checked', 'refuse_checked', 'read_checked']
+           'write_checked', 'save_checked', 'read_checked']
 
 # %% ../../nbs/internals/checking/files.ipynb #a56e432d
 CHECKED_FORMAT = 1
@@ -220,16 +220,6 @@ def _about_row(record: Mapping[str, Any], row: int, path: PathLike) -> dict[str,
         f"Row {row} of {path} holds no checked answer. "
         "Make them with `uqlit check FILE --out CHECKED.jsonl`."
     )
-
-
-def refuse_checked(path: PathLike) -> None:
-    "Refuse a checked file, where TRUST scores are wanted."
-    about = next(_records_in(path), {}).get("uqlit")
-    if isinstance(about, dict) and about.get("kind") == KIND:
-        raise InputError(
-            f"{path} holds checked answers, not TRUST scores. "
-            "Use it with `uqlit distill-check`."
-        )
 
 # %% ../../nbs/internals/checking/files.ipynb #63877b90
 _NOT_SETTINGS = ("format", "kind", "prompt_column", "threshold")

@@ -53,9 +53,7 @@ class Verdicts:
         self.marked = np.full(rows.rows, np.nan)
         if self.marked_column:
             self.marked = read_verdicts(rows, self.marked_column)
-        has_reference = np.array(
-            [bool(row) for chunk in rows.chunks() for row in self._references(chunk)]
-        )
+        has_reference = np.array(list(map(bool, self.references(rows))))
         if self.reference_column and not has_reference.any():
             raise InputError(
                 f"The column {self.reference_column!r} of {self.origin} is empty. "
@@ -69,6 +67,10 @@ class Verdicts:
             return [[] for _ in chunk.prompts]
         cells = get_column(chunk.fields, self.reference_column, self.origin)
         return as_references(cells, skipped=chunk.fields.index[0])
+
+    def references(self, rows: Prompts) -> list[list[str]]:
+        "The right answers of each row."
+        return [row for chunk in rows.chunks() for row in self._references(chunk)]
 
     def of(self, chunk: PromptRows, scores: CheckScores) -> Floats | None:
         "The verdicts of a checked chunk; `None` if the file has no column for any."
@@ -149,7 +151,9 @@ def _write(
     write_checked(parts, inputs, prompt_column, out)
 
 # %% ../../nbs/internals/commands/check_outputs.ipynb #7361f27e
-def _summarise(record: Record, html: Path | None) -> None:
+def _summarise(
+    record: Record, html: Path | None, references: list[list[str]] | None
+) -> None:
     from uqlit.evaluation.answers import auroc_summary
 
     verdicts = np.array(record.verdicts)
@@ -159,7 +163,9 @@ def _summarise(record: Record, html: Path | None) -> None:
     if html:
         from uqlit.evaluation.check_report import to_check_report
 
-        page = to_check_report(record.scores, verdicts if has_verdicts else None)
+        page = to_check_report(
+            record.scores, verdicts if has_verdicts else None, references
+        )
         with new_file(html) as draft:
             draft.write_text(page, "utf-8")
 
@@ -180,6 +186,9 @@ def write_results(
         for chunk, scores in checked
     )
     record = Record(with_texts=html is not None)
+    references = None  # read now, since `out` may replace the input
+    if html and verdicts.reference_column:
+        references = verdicts.references(rows)
     if html or verdicts.expected:
         parts = record.of(parts)
     if guarantee.max_error is not None:
@@ -201,4 +210,4 @@ def write_results(
             "the grades by reference, and are kept. Blank one to have it graded."
         )
     if record.answers:
-        _summarise(record, html)
+        _summarise(record, html, references)

@@ -109,13 +109,11 @@ def distill_trust(
     seed_flags: SeedFlags,
 ) -> None:
     "Train an encoder to predict TRUST in one pass."
-    from uqlit.checking.files import refuse_checked
     from uqlit.commands.models import Models
     from uqlit.commands.trust import save_trust_student
     from uqlit.students.folder import check_output_folder
 
     cache = Models(**keywords(cache_flags)).folder
-    refuse_checked(scores)
     teacher_scores = uqlit.TrustScores.load(scores)
     check_output_folder(out)
     student = uqlit.distill_trust(
