@@ -38,13 +38,13 @@ website:
           - 05_trust.ipynb
           - 06_trust_baselines.ipynb
           - 07_checking.ipynb
-          - 07_dirichlet.ipynb
-          - 08_student_heads.ipynb
-          - 09_lora_students.ipynb
-          - 10_distillation.ipynb
-          - 11_evaluation.ipynb
-          - 12_ood.ipynb
-          - 13_timing.ipynb
+          - 08_dirichlet.ipynb
+          - 09_student_heads.ipynb
+          - 10_lora_students.ipynb
+          - 11_distillation.ipynb
+          - 12_evaluation.ipynb
+          - 13_ood.ipynb
+          - 14_timing.ipynb
       - section: Guides
         expanded: true
         contents:

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -16,13 +15,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .trust import Prompts, Scored
+from .trust import Prompts, Scored, read_verdicts, spooled
 from ..core.arrays import Floats
 from ..core.messages import InputError, warn
 from ..core.rules import Threshold
 from ..core.storage import new_file
-from ..core.texts import is_blank
-from ..data.tables import get_column
 from uqlit.data.writers import (
     check_output_file,
     column_types,
@@ -30,7 +27,7 @@ from uqlit.data.writers import (
     write_parquet,
     write_text,
 )
-from ..evaluation.thresholds import as_verdicts, check_enough, choose_threshold
+from ..evaluation.thresholds import check_enough, choose_threshold
 from ..trust.answers import ScoredAnswer
 from ..trust.heatmap import explanation, to_terminal
 from uqlit.trust.scores import (
@@ -55,23 +52,8 @@ def deciding(rows: Prompts, column: str, max_error: float, confidence: float) ->
             f"--max-error takes a FILE, with a column {column!r} "
             "that says whether each response is right."
         )
-    file = rows.source.path
-    marks = []
-    unanswered = []
-    for chunk in rows.chunks():
-        marks += get_column(chunk.fields, column, file)
-        unanswered += [
-            not isinstance(response, str) and is_blank(response)
-            for response in chunk.responses
-        ]
-    verdicts = as_verdicts(marks)
+    verdicts = read_verdicts(rows, column)
     marked = np.isfinite(verdicts)
-    unusable = np.flatnonzero(marked & unanswered)
-    if len(unusable):
-        raise InputError(
-            f"Row {unusable[0] + 1} of {file} is marked right or wrong, "
-            "but has no response. Add the one that was checked."
-        )
     check_enough(int(marked.sum()), max_error, confidence)
     return partial(
         choose_threshold, truth=verdicts, max_error=max_error, confidence=confidence
@@ -79,19 +61,15 @@ def deciding(rows: Prompts, column: str, max_error: float, confidence: float) ->
 
 # %% ../../nbs/internals/commands/trust_outputs.ipynb #f2776967
 def _after_all(scored: Scored, decide: Decide) -> tuple[Scored, Threshold]:
-    # It is closed by `replay`, when it has been read.
-    file = tempfile.TemporaryFile()  # noqa: SIM115
     trust = []
-    for chunk, scores in scored:
-        pickle.dump((chunk, scores), file)
-        trust.append(scores.trust)
 
-    def replay() -> Scored:
-        with file:
-            file.seek(0)
-            yield from (pickle.load(file) for _ in trust)
+    def noting_trust() -> Scored:
+        for chunk, scores in scored:
+            trust.append(scores.trust)
+            yield chunk, scores
 
-    return replay(), decide(np.concatenate(trust))
+    replay = spooled(noting_trust())
+    return replay, decide(np.concatenate(trust))
 
 # %% ../../nbs/internals/commands/trust_outputs.ipynb #5223ab10
 def check_outputs(out: Path | None, html: Path | None) -> None:

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from ..core.arrays import Floats, as_floats
 
 # %% auto #0
-__all__ = ['FOLDS', 'CheckInputs', 'CheckHead', 'Probe', 'fit_state_probe', 'CheckFit', 'fit_check_head']
+__all__ = ['FOLDS', 'Rows', 'CheckInputs', 'CheckHead', 'Probe', 'fit_state_probe', 'CheckFit', 'fit_check_head']
 
 # %% ../../nbs/internals/students/check_head.ipynb #a468f56a
 class CheckInputs(NamedTuple):
@@ -42,6 +42,7 @@ class CheckHead(NamedTuple):
 
 # %% ../../nbs/internals/students/check_head.ipynb #fbd8c384
 FOLDS = 10
+Rows = NDArray[np.intp]
 
 
 class Probe(NamedTuple):
@@ -51,7 +52,7 @@ class Probe(NamedTuple):
     outputs: Floats
 
 
-def _folds(groups: NDArray[np.intp], seed: int) -> list[tuple[Floats, Floats]]:
+def _folds(groups: NDArray[np.intp], seed: int) -> list[tuple[Rows, Rows]]:
     count = min(FOLDS, len(set(groups)))
     splitter = GroupKFold(count, shuffle=True, random_state=seed)
     return list(splitter.split(groups, groups=groups))
