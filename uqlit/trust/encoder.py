@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from safetensors.torch import load_file
+from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForSequenceClassification, BatchEncoding
 from transformers.utils.generic import ModelOutput
 from transformers.utils.hub import cached_file
@@ -24,7 +25,7 @@ from .judges import Pair
 from .values import terms_of
 
 # %% auto #0
-__all__ = ['POOLINGS', 'Encoder', 'pooling_of', 'pooled', 'is_unknown', 'is_foreign', 'differ_unread']
+__all__ = ['POOLINGS', 'Encoder', 'pooling_of', 'dense_layers', 'pooled', 'is_unknown', 'is_foreign', 'differ_unread']
 
 # %% ../../nbs/internals/trust/encoder.ipynb #0ebd73bc
 class Encoder:
@@ -93,14 +94,22 @@ POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
+def _file(name: str, file: str) -> Path | None:
+    "A file of the model `name`, if it has one."
+    try:
+        path = Path(name, file) if Path(name).is_dir() else cached_file(name, file)
+    except OSError:
+        return None
+    return Path(path) if path and Path(path).is_file() else None
+
+
 def pooling_of(name: str) -> tuple[str, ...]:
     "The kinds of pooling that the model `name` was trained with."
     file = "1_Pooling/config.json"
-    try:
-        path = Path(name, file) if Path(name).is_dir() else cached_file(name, file)
-        config = json.loads(Path(str(path)).read_text())
-    except OSError:
+    path = _file(name, file)
+    if not path:
         return ("mean",)
+    config = json.loads(path.read_text())
     named = config.get("pooling_mode") or [
         key.removeprefix("pooling_mode_") for key, on in config.items() if on is True
     ]
@@ -114,13 +123,48 @@ def pooling_of(name: str) -> tuple[str, ...]:
         )
     return known
 
+# %% ../../nbs/internals/trust/encoder.ipynb #11cd4647
+_ACTIVATIONS = {
+    kind.__name__: kind for kind in (nn.Identity, nn.Tanh, nn.ReLU, nn.GELU, nn.Sigmoid)
+}
 
-def pooled(kinds: Sequence[str], output: ModelOutput, batch: BatchEncoding) -> Tensor:
+
+def _dense_layer(name: str, folder: str) -> nn.Module:
+    path = _file(name, f"{folder}/config.json")
+    weights = _file(name, f"{folder}/model.safetensors")
+    config = json.loads(path.read_text()) if path else {}
+    activation = config.get("activation_function", "").rpartition(".")[2]
+    if not weights or activation not in _ACTIVATIONS:
+        raise InputError(
+            f"Cannot read the layer {folder} of {name!r}: it needs a model.safetensors "
+            f"and one of the activations {', '.join(_ACTIVATIONS)}. Use another model."
+        )
+    linear = nn.Linear(config["in_features"], config["out_features"], config["bias"])
+    nn.ModuleDict({"linear": linear}).load_state_dict(load_file(weights))
+    return nn.Sequential(linear, _ACTIVATIONS[activation]())
+
+
+def dense_layers(name: str) -> tuple[nn.Module, ...]:
+    "The layers that the model `name` applies after pooling."
+    path = _file(name, "modules.json")
+    modules = json.loads(path.read_text()) if path else []
+    dense = [module for module in modules if module["type"].endswith(".Dense")]
+    return tuple(_dense_layer(name, module["path"]) for module in dense)
+
+
+def pooled(
+    kinds: Sequence[str],
+    layers: Sequence[nn.Module],
+    output: ModelOutput,
+    batch: BatchEncoding,
+) -> Tensor:
     "One vector of length 1 for each text."
     states = output["last_hidden_state"]
     mask = batch["attention_mask"][..., None]
     vectors = torch.cat([POOLINGS[kind](states, mask) for kind in kinds], -1)
-    return torch.nn.functional.normalize(vectors)
+    for layer in layers:
+        vectors = layer.to(vectors.device)(vectors)
+    return nn.functional.normalize(vectors)
 
 # %% ../../nbs/internals/trust/encoder.ipynb #3b9fb106
 def is_unknown(encoder: Encoder, word: str) -> bool:

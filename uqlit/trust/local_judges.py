@@ -27,6 +27,7 @@ from ..models.loading import as_model
 from ..models.protocols import Model
 from uqlit.trust.encoder import (
     Encoder,
+    dense_layers,
     differ_unread,
     is_foreign,
     is_unknown,
@@ -86,7 +87,9 @@ def worst_part(
 class EmbeddingJudge:
     "The cosine between sentence embeddings."
 
-    pooling: tuple[str, ...] = ("mean",)  # for pickles that have none
+    # For pickles that have neither:
+    pooling: tuple[str, ...] = ("mean",)
+    layers: tuple[torch.nn.Module, ...] = ()
 
     def __init__(
         self,
@@ -97,8 +100,10 @@ class EmbeddingJudge:
         self.encoder = Encoder(name, AutoModel, device)
         self.name = f"embedding:{name}"
         self.pooling = pooling_of(name)
+        self.layers = dense_layers(name)
         identity: list[object] = ["cosine", self.encoder.identity]
-        if self.pooling != ("mean",) or self.encoder.tokenizer.padding_side == "left":
+        pads_left = self.encoder.tokenizer.padding_side == "left"
+        if self.pooling != ("mean",) or self.layers or pads_left:
             identity.append(self.pooling)
         self._memo = Memo(cache=cache, identity=identity)
 
@@ -110,7 +115,7 @@ class EmbeddingJudge:
         return np.where(unread, 0.0, self._memo(pairs, self._cosines))
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        return self.encoder.run(texts, partial(pooled, self.pooling))
+        return self.encoder.run(texts, partial(pooled, self.pooling, self.layers))
 
     def _cosines(self, pairs: list[Pair]) -> Floats:
         answers = [text for pair in pairs for text in (pair.first, pair.second)]
@@ -226,7 +231,7 @@ class EntailmentJudge:
         return parts or [Relation.SAME]
 
     def _inferred(self, pairs: list[Pair]) -> Floats:
-        return self._verdicts(pairs, self._infer).reshape(-1, 2)
+        return as_floats(self._verdicts(pairs, self._infer).reshape(-1, 2))
 
     def _supports(self, parts: list[Pair]) -> Floats:
         "The (parts, 2) values of $s$, forwards and backwards."
@@ -244,7 +249,7 @@ class EntailmentJudge:
         credit = self.neither * np.where(has_bare, entails.max(1), 1)
         s = entails + credit[:, None] * (1 - entails - contradicts)
         in_order = np.array([a == b for a, b in zip(read, ordered)], bool)
-        return np.where(in_order[:, None], s, s[:, ::-1])
+        return as_floats(np.where(in_order[:, None], s, s[:, ::-1]))
 
     def similarity(self, pairs: Sequence[Pair]) -> Floats:
         if self.plain:
