@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from tiny import tiny_model
 
 import uqlit
+from tiny import tiny_model
 from uqlit.checking.confidence import confidence_of
 from uqlit.models.answers import Sampling, as_chat
 

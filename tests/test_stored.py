@@ -13,6 +13,7 @@ import pytest
 from pyarrow.parquet import read_schema
 
 import uqlit
+from check_examples import RESPONSES, TESTS, copy_base, fill_students, said_by_students
 from examples import STUDENTS, TEXTS, OneNumber, cached_calls, fill, said_by, write_for_users
 
 
@@ -85,3 +86,20 @@ def test_damaged_scores_are_named(damage, message, folder):
     path.write_text(damage(path.read_text()))
     with pytest.raises(uqlit.InputError, match=message):
         uqlit.TrustScores.load(path)
+
+
+@pytest.mark.parametrize("version", sorted(path.name for path in (TESTS / "stored_checks").iterdir()))
+def test_checked_answers_and_their_students(version, tmp_path):
+    folder = shutil.copytree(TESTS / "stored_checks" / version, tmp_path / "stored")
+    base = copy_base(folder)
+    fill_students(folder)
+    expected = json.loads((folder / "expected.json").read_text())
+    for name, confidences in said_by_students(folder).items():
+        np.testing.assert_allclose(confidences, expected[name], rtol=1e-3)
+    assert uqlit.load(folder / "scores").threshold.max_error == 0.5
+
+    today = uqlit.Check(base, "exact", samples=2, max_new_tokens=2).score(TEXTS, RESPONSES)
+    for name in ("checked.jsonl", "checked.parquet"):
+        stored = uqlit.CheckScores.load(folder / name)
+        pd.testing.assert_frame_equal(stored.to_frame(), today.to_frame(), atol=1e-4)
+        assert stored[0].samples == today[0].samples

@@ -253,6 +253,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'uqlit.checking.teacher._ok': ('internals/checking/teacher.html#_ok', 'uqlit/checking/teacher.py'),
                                         'uqlit.checking.teacher._settings': ( 'internals/checking/teacher.html#_settings',
                                                                               'uqlit/checking/teacher.py'),
+                                        'uqlit.checking.teacher._token_count': ( 'internals/checking/teacher.html#_token_count',
+                                                                                 'uqlit/checking/teacher.py'),
                                         'uqlit.checking.teacher._with_agreement': ( 'internals/checking/teacher.html#_with_agreement',
                                                                                     'uqlit/checking/teacher.py'),
                                         'uqlit.checking.teacher._with_confidence': ( 'internals/checking/teacher.html#_with_confidence',

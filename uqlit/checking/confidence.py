@@ -18,11 +18,11 @@ def agreement_of(similarities: Iterable[float]) -> float:
     return float(sum(judged) / len(judged)) if judged else math.nan
 
 # %% ../../nbs/07_checking.ipynb #b42bce96
-def confidence_of(logprob: float, agreement: float) -> float:
+def confidence_of(mean_logprob: float, agreement: float) -> float:
     "How sure to be of an answer, from 0 to 1. Either argument may be NaN."
-    if math.isnan(logprob):
+    if math.isnan(mean_logprob):
         return agreement
     if math.isnan(agreement):
         agreement = 0
-    doubt = -min(logprob, 0) * (1 - agreement + 0.1)
+    doubt = -min(mean_logprob, 0) * (1 - agreement + 0.1)
     return 1 / (1 + doubt)

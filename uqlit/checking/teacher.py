@@ -144,9 +144,18 @@ def _with_samples(check: Check, rows: list[CheckedAnswer]) -> list[CheckedAnswer
         sampled.append(replace(row, status=rolled.status, samples=samples))
     return sampled
 
+# %% ../../nbs/internals/checking/teacher.ipynb #18ba7976
+def _token_count(answer: Answer) -> int:
+    "How many tokens the answer's log-probability covers."
+    if answer.ids:
+        return len(answer.ids) + answer.finished
+    return answer.cuts[-1].token + 1
 
-def _with_confidence(row: CheckedAnswer) -> CheckedAnswer:
-    confidence = confidence_of(row.logprob, row.agreement)
+
+def _with_confidence(row: CheckedAnswer, answer: Answer) -> CheckedAnswer:
+    if row.status != "ok":
+        return row
+    confidence = confidence_of(row.logprob / _token_count(answer), row.agreement)
     status = "no_score" if math.isnan(confidence) else row.status
     return replace(row, status=status, confidence=confidence)
 
@@ -186,8 +195,7 @@ def check_rows(
         _apply(partial(_with_samples, check), rows)
         _apply(partial(_with_agreement, CheckedJudge(check.judge), pairs=pairs), rows)
         _apply(partial(_with_semantic_entropy, check.judge), rows)
-    _apply(partial(map, _with_confidence), rows)
-    return rows
+    return list(map(_with_confidence, rows, answers))
 
 # %% ../../nbs/internals/checking/teacher.ipynb #d2d60b6b
 Row = tuple[str, str | None]  # a chat as JSON, and its response

@@ -199,7 +199,9 @@ class JudgeFlags(SamplingFlags):
 
     judge: Annotated[
         str | None,
-        Option(help="entailment, embedding, exact or a model. [default: entailment]"),
+        Option(
+            help="entailment, nli, embedding, exact or a model. [default: entailment]"
+        ),
     ] = None
 
 # %% ../../nbs/internals/commands/flags.ipynb #824a67bd

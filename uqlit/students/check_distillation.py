@@ -83,7 +83,14 @@ def check_training(scores: CheckScores, verdicts: Floats, has_backbone: bool) ->
         )
     if judged.any():
         _check_verdicts(verdicts[judged], prompts=len(set(groups[judged])))
-    elif is_hosted(scores.settings["model"]) and not has_backbone:
+    if has_backbone or not is_hosted(scores.settings["model"]):
+        return
+    if "student" in scores.settings:
+        raise InputError(
+            "These scores are a student's. Check the answers with the teacher, "
+            "or name a local model as the backbone."
+        )
+    if not judged.any():
         raise InputError(
             "A hosted model shows no hidden states, so its student has nothing to "
             "learn from. Add verdicts, or name a local model as the backbone."

@@ -17,7 +17,6 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 import uqlit
-from ..checking.confidence import confidence_of
 from ..checking.scores import CheckedAnswer, CheckScores
 from ..checking.teacher import Check, own_scores, seeds_of
 from ..core.arrays import Floats, as_floats
@@ -113,7 +112,7 @@ def log_doubt(logprob: float) -> float:
 
 def reading_inputs(readings: Sequence[AnswerReading]) -> CheckInputs:
     "The head's inputs, from what a model made of the answers."
-    scores = [[log_doubt(reading.logprobs.sum())] for reading in readings]
+    scores = [[log_doubt(reading.logprobs.mean())] for reading in readings]
     states = np.stack([reading.states for reading in readings])
     return CheckInputs(as_floats(scores), states)
 
@@ -243,7 +242,7 @@ def teacher_inputs(answers: Sequence[CheckedAnswer]) -> CheckInputs:
     "The head's inputs, from the teacher's scores."
     scores = [
         [
-            confidence_of(answer.logprob, answer.agreement),
+            answer.confidence,
             answer.agreement,
             answer.trust,
             log_doubt(answer.logprob),
