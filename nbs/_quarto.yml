@@ -34,17 +34,17 @@ website:
           - 01_entropy.ipynb
           - 02_bayespe.ipynb
           - 03_prompt_ensemble.ipynb
-          - 04_trust_theorem.ipynb
-          - 05_trust.ipynb
-          - 06_trust_baselines.ipynb
-          - 07_checking.ipynb
-          - 08_dirichlet.ipynb
-          - 09_student_heads.ipynb
-          - 10_lora_students.ipynb
-          - 11_distillation.ipynb
-          - 12_evaluation.ipynb
-          - 13_ood.ipynb
-          - 14_timing.ipynb
+          - 05_trust_theorem.ipynb
+          - 06_trust.ipynb
+          - 07_trust_baselines.ipynb
+          - 08_checking.ipynb
+          - 09_dirichlet.ipynb
+          - 10_student_heads.ipynb
+          - 11_lora_students.ipynb
+          - 12_distillation.ipynb
+          - 13_evaluation.ipynb
+          - 14_ood.ipynb
+          - 15_timing.ipynb
       - section: Guides
         expanded: true
         contents:
