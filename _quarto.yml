@@ -115,6 +115,7 @@ website:
               - internals/models/answers.ipynb
               - internals/models/loading.ipynb
               - internals/models/cluster.ipynb
+              - internals/models/logs.ipynb
               - section: local
                 contents:
                   - internals/models/local/loading.ipynb

@@ -16,7 +16,11 @@ __all__ = ['SCORED', 'report_status']
 # %% ../../nbs/reference/statuses.ipynb #ff3d58ea
 SCORED = ("ok", "bounded", "sampled", "truncated")  # from the best to the worst
 _MEANING = {
-    "truncated": "were too long for the model, and were scored on their beginning",
+    "truncated": "were too long for the model, and were scored on the part that fits",
+    "partial": (
+        "are longer than any answer that the student learned from, "
+        "so only their first tokens have scores. Distil it from longer answers"
+    ),
     "bounded": (
         "had a label outside the server's top tokens, "
         "whose probability is estimated from a bound"
@@ -29,11 +33,13 @@ _MEANING = {
     "filtered": "were stopped by the provider's content filter, and have no scores",
     "no_label": "got a reply that named no label, and have no scores",
     "no_reply": (
-        "got no visible reply within the limit on tokens. "
-        "For a reasoning model, set the extra field reasoning_effort"
+        "were cut off before any visible reply, as a model is that is still thinking. "
+        "Raise max_new_tokens, or switch its thinking off"
     ),
     "empty": "were empty, and have no scores",
     "empty_answer": "have an empty answer, and no scores",
+    "tool_call": "end with a call to a tool, and have no answer to score",
+    "unreadable": "could not be read, and have no scores",
     "too_long": "do not fit the model's context, and have no scores",
     "too_many": (
         "would take too many rollout tokens, and have no scores. Score fewer positions"
@@ -42,7 +48,10 @@ _MEANING = {
     "no_score": (
         "have neither samples nor a log-probability, and no scores. Draw some samples"
     ),
-    "failed": "got no usable output from the model, and have no scores",
+    "failed": (
+        "got no usable output from the model, and have no scores. "
+        "If a server failed, run this again"
+    ),
 }
 
 

@@ -12,6 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -27,38 +28,110 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 # %% auto #0
-__all__ = ['Chat', 'as_chat', 'question_of', 'row_seeds', 'as_rows', 'Cut', 'decode', 'cut_generated', 'cut_supplied', 'spans_of',
-           'cut_words', 'Answer', 'Sampling', 'Continuations', 'AnswerReading']
+__all__ = ['Chat', 'text_of', 'calls_in', 'as_chat', 'question_of', 'tool_results', 'plain_chat', 'row_seeds', 'as_response',
+           'is_log', 'paired', 'as_rows', 'Cut', 'decode', 'cut_generated', 'cut_supplied', 'spans_of', 'cut_words',
+           'Answer', 'Sampling', 'Continuations', 'AnswerReading']
+
+# %% ../../nbs/internals/models/answers.ipynb #04a26965
+def text_of(content: object) -> str:
+    "The text of a message's content."
+    if isinstance(content, str):
+        return content
+    if not isinstance(content, list | tuple | np.ndarray):
+        raise InputError(f"Each message needs a text content, unlike {content!r:.60}.")
+    texts = []
+    for part in content:
+        fields = part if isinstance(part, Mapping) else {"text": part}
+        text = fields.get("refusal") or fields.get("text")
+        if fields.get("type") in ("reasoning", "thinking", "redacted_thinking"):
+            continue
+        if not isinstance(text, str):
+            kind = fields.get("type", part)
+            raise InputError(
+                f"A message has a part that is not text ({kind!r:.60}). "
+                "Put a description in its place."
+            )
+        texts.append(text)
+    return "\n".join(texts)
+
+# %% ../../nbs/internals/models/answers.ipynb #2b0d1048
+def calls_in(message: Mapping[str, object]) -> dict[str, str]:
+    "The tools that a message calls, each as `name(arguments)`, by the call's id."
+    listed = message.get("tool_calls")
+    calls = [] if is_blank(listed) else as_list(listed, "tool_calls")
+    if message.get("function_call"):  # the older form, which has no ids
+        calls.append({"function": message["function_call"]})
+    described = {}
+    for call in calls:
+        tool = isinstance(call, Mapping) and (call.get("function") or call)
+        if not isinstance(call, Mapping) or not isinstance(tool, Mapping):
+            raise InputError(f"A tool call must be an object, unlike {call!r:.60}.")
+        arguments = tool.get("arguments") or ""
+        described[str(call.get("id"))] = f"{tool.get('name', 'a tool')}({arguments})"
+    return described
+
+
+def _tool_turn(message: Mapping[str, object], calls: Mapping[str, str]) -> Message:
+    result = message.get("content")
+    try:
+        text = "" if is_blank(result) else text_of(result)
+    except InputError:  # a result that was logged as data
+        text = json.dumps(result, ensure_ascii=False, default=str)
+    name = calls.get(str(message.get("tool_call_id"))) or message.get("name")
+    return {
+        "role": "tool",
+        "content": text or "(no result)",
+        "name": str(name or "a tool"),
+    }
 
 # %% ../../nbs/internals/models/answers.ipynb #2fb20184
 Chat = list[Message]
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
-def _as_message(message: object) -> Message:
-    "The role and content of a chat message, without any other fields."
-    if (
-        isinstance(message, Mapping)
-        and message.get("role") in ("system", "user", "assistant")
-        and isinstance(message.get("content"), str)
-    ):
-        return {"role": message["role"], "content": message["content"]}
-    raise InputError(
-        "Each chat message needs a role (system, user or assistant) "
-        f"and a text content, unlike {message!r:.60}."
-    )
+def _turns(messages: Iterable[object]) -> Chat:
+    "The role and the text of each message."
+    turns = []
+    calls: dict[str, str] = {}
+    for message in messages:
+        if not isinstance(message, Mapping) or message.get("role") not in _ROLES:
+            raise InputError(
+                "Each chat message needs a role (system, developer, user, assistant "
+                f"or tool) and a text content, unlike {message!r:.60}."
+            )
+        if message["role"] in ("tool", "function"):
+            turns.append(_tool_turn(message, calls))
+            continue
+        called = calls_in(message)
+        calls |= called
+        content = message.get("refusal") or message.get("content")
+        text = "" if called and is_blank(content) else text_of(content)
+        if text or not called:
+            turns.append({"role": message["role"], "content": text})
+    return turns
+
+
+def _without_developer(turns: Chat) -> Chat:
+    if all(turn["role"] != "developer" for turn in turns):
+        return turns
+    instructing = ("system", "developer")
+    texts = [turn["content"] for turn in turns if turn["role"] in instructing]
+    others = [turn for turn in turns if turn["role"] not in instructing]
+    return [{"role": "system", "content": "\n\n".join(texts)}, *others]
 
 
 def as_chat(prompt: object, system: str | None = None) -> Chat:
     "`prompt` as chat messages, led by `system` unless it has its own system message."
-    if isinstance(prompt, list | tuple | Mapping):
-        chat = [_as_message(message) for message in prompt]
+    if isinstance(prompt, list | tuple | Mapping | np.ndarray):
+        chat = _without_developer(_turns(prompt))
     else:
         content = "" if is_blank(prompt) else str(prompt)
         chat = [{"role": "user", "content": content}]
-    if not chat or chat[-1]["role"] != "user":
+    roles = [message["role"] for message in chat]
+    if "user" not in roles or roles[-1] not in ("user", "tool"):
         raise InputError(
-            "A chat must end with a message from the user. "
-            "Give an answer to score as the response."
+            "A chat must end with a message from the user, or a tool's result for "
+            "one. Give an answer to score as the response."
         )
     limits.TEXT.check(sum(len(message["content"]) for message in chat), "The prompt")
     if system and chat[0]["role"] != "system":
@@ -68,7 +141,34 @@ def as_chat(prompt: object, system: str | None = None) -> Chat:
 
 def question_of(prompt: object) -> str:
     "What the user asked last."
-    return as_chat(prompt)[-1]["content"]
+    return [turn["content"] for turn in as_chat(prompt) if turn["role"] == "user"][-1]
+
+
+def tool_results(prompt: object) -> list[str]:
+    "What the tools in a chat returned, in order."
+    return [turn["content"] for turn in as_chat(prompt) if turn["role"] == "tool"]
+
+# %% ../../nbs/internals/models/answers.ipynb #34e9004d
+def _as_text(turn: Message) -> str:
+    if turn["role"] == "tool":
+        return f"Result of {turn.get('name', 'a tool')}:\n{turn['content']}"
+    return turn["content"]
+
+
+def _speaker(turn: Message) -> str:
+    return "user" if turn["role"] == "tool" else turn["role"]
+
+
+def plain_chat(chat: Chat) -> Chat:
+    "`chat` without the role `tool`. One that has no tool results stays as it is."
+    if all(turn["role"] != "tool" for turn in chat):
+        return chat
+    plain = []
+    for role, turns in groupby(chat, _speaker):
+        results_first = sorted(turns, key=lambda turn: turn["role"] != "tool")
+        content = "\n\n".join(map(_as_text, results_first))
+        plain.append({"role": role, "content": content})
+    return plain
 
 # %% ../../nbs/internals/models/answers.ipynb #d2b6a88b
 def row_seeds(
@@ -89,7 +189,7 @@ def row_seeds(
     return seeds
 
 # %% ../../nbs/internals/models/answers.ipynb #1ad1fde5
-def _as_response(response: object) -> str | None:
+def as_response(response: object) -> str | None:
     "`response` as a text, or `None` if it is missing."
     if isinstance(response, list | dict):
         raise InputError(f"A response must be a text, unlike {response!r:.60}.")
@@ -99,14 +199,19 @@ def _as_response(response: object) -> str | None:
     return None if is_blank(response) else str(response)
 
 
-def as_rows(
+def is_log(row: object) -> bool:
+    "Whether `row` is a logged conversation: an object with `messages`."
+    return isinstance(row, Mapping) and "messages" in row
+
+
+def paired(
     prompts: Iterable[object], responses: Iterable[object] | None
-) -> tuple[list[object], list[str | None]]:
+) -> tuple[list[object], list[object]]:
     "Prompts and responses as lists of one length. A lone string or chat is one row."
-    if isinstance(prompts, str):
+    if isinstance(prompts, str) or is_log(prompts):
         prompts = [prompts]
     rows: list[object] = as_list(prompts, "prompts")
-    if rows and all(isinstance(row, dict) for row in rows):
+    if rows and all(isinstance(row, dict) and not is_log(row) for row in rows):
         rows = [rows]  # the messages of one chat
 
     if responses is None:
@@ -119,7 +224,15 @@ def as_rows(
             f"Got {len(responses)} responses for {len(rows)} prompts. "
             "Give one each, `None` to have it written."
         )
-    return rows, [_as_response(response) for response in responses]
+    return rows, responses
+
+
+def as_rows(
+    prompts: Iterable[object], responses: Iterable[object] | None
+) -> tuple[list[object], list[str | None]]:
+    "As `paired`, with each response a text or `None`."
+    rows, given = paired(prompts, responses)
+    return rows, [as_response(response) for response in given]
 
 # %% ../../nbs/internals/models/answers.ipynb #2f7d51fb
 class Cut(NamedTuple):
