@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, TypedDict, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,7 +20,7 @@ from .core.verdicts import verdicts_for
 # %% auto #0
 __all__ = ['SCORES', 'SCORE_TITLES', 'class_numbers', 'accuracy', 'confidence_bins', 'calibration_error', 'ece', 'nll', 'brier',
            'placements', 'Estimate', 'auroc_interval', 'auroc_lead', 'judged_rows', 'ScoredAnswers', 'judged_answers',
-           'why_no_auroc', 'evaluate']
+           'why_no_auroc', 'evaluate', 'ClassScores', 'per_class']
 
 # %% ../nbs/13_evaluation.ipynb #00511a6d
 def class_numbers(labels: ArrayLike, rows: int, classes: int) -> NDArray[np.int64]:
@@ -253,3 +253,39 @@ def evaluate(
     probs, y = judged_rows(prediction, labels)
     scores = {score.__name__: score(probs, y) for score in SCORES}
     return {**scores, "rows": len(y), "skipped": len(prediction) - len(y)}
+
+# %% ../nbs/13_evaluation.ipynb #ba1d43d6
+class ClassScores(TypedDict):
+    "How well one class is found. A share of no rows is `None`."
+
+    label: str
+    rows: int  # that have this label
+    predicted: int  # rows predicted as it
+    right: int  # rows that are both
+    precision: float | None
+    recall: float | None
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def per_class(prediction: Prediction, labels: Iterable[object]) -> list[ClassScores]:
+    "The precision and recall of each class, with their counts."
+    probs, y = judged_rows(prediction, labels)
+    guesses = probs.argmax(-1)
+    records = []
+    for number, label in enumerate(prediction.classes):
+        rows = int((y == number).sum())
+        predicted = int((guesses == number).sum())
+        right = int(((y == number) & (guesses == number)).sum())
+        record = ClassScores(
+            label=label,
+            rows=rows,
+            predicted=predicted,
+            right=right,
+            precision=_share(right, predicted),
+            recall=_share(right, rows),
+        )
+        records.append(record)
+    return records

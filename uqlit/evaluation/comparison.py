@@ -5,24 +5,28 @@
 # %% ../../nbs/internals/evaluation/comparison.ipynb #479da190
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import Normalizer, normalize
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError
 from ..core.prediction import Prediction
 from ..core.texts import UNLABELLED, as_texts, encode_labels, is_blank
 from ..entropy import entropy
 from .bootstrap import bootstrap_interval
-from ..metrics import SCORES, judged_rows
+from ..metrics import SCORES, judged_rows, nll
 from ..trust.local_judges import EmbeddingJudge
 
 # %% auto #0
-__all__ = ['intervals', 'EmbeddingBaseline']
+__all__ = ['NEVER_HELD_OUT', 'INVERSE_PENALTIES', 'intervals', 'deal_folds', 'choose_inverse_penalty', 'fit_logistic',
+           'EmbeddingBaseline']
 
 # %% ../../nbs/internals/evaluation/comparison.ipynb #1945eb8c
 def _score_intervals(
@@ -53,9 +57,79 @@ def intervals(
             table.append((name, score.__name__, score(probs, y), low, high))
     return pd.DataFrame(table, columns=["model", "score", "value", "low", "high"])
 
+# %% ../../nbs/internals/evaluation/comparison.ipynb #207e2357
+NEVER_HELD_OUT = -1
+
+
+def deal_folds(
+    vectors: Floats, y: NDArray[np.int64], folds: int = 5, seed: int = 0
+) -> NDArray[np.int64]:
+    "The fold of each row, or `NEVER_HELD_OUT`."
+    _, first, copy_of = np.unique(
+        vectors, axis=0, return_index=True, return_inverse=True
+    )
+    shuffled = np.random.default_rng(seed).permutation(len(first))
+    by_class = shuffled[np.argsort(y[first][shuffled], kind="stable")]
+    fold_of_copy = np.empty(len(first), dtype=np.int64)
+    fold_of_copy[by_class] = np.arange(len(first)) % folds
+    fold = fold_of_copy[copy_of]
+    for label in np.unique(y):
+        its_folds = np.unique(fold[y == label])
+        if len(its_folds) == 1:
+            fold[np.isin(copy_of, copy_of[y == label])] = NEVER_HELD_OUT
+    return fold
+
+# %% ../../nbs/internals/evaluation/comparison.ipynb #d6ded17d
+INVERSE_PENALTIES = (1, 3, 10, 30, 100, 300, 1000)
+
+
+def _held_out_loss(
+    model: LogisticRegression,
+    vectors: Floats,
+    y: NDArray[np.int64],
+    held: NDArray[np.bool_],
+) -> float:
+    model.fit(vectors[~held], y[~held])
+    columns = np.searchsorted(model.classes_, y[held])
+    return nll(model.predict_proba(vectors[held]), columns) * int(held.sum())
+
+
+def choose_inverse_penalty(vectors: Floats, y: NDArray[np.int64], seed: int = 0) -> int:
+    "The `C` of logistic regression that predicts held-out rows best."
+    fold = deal_folds(vectors, y, seed=seed)
+    held_out = [fold == number for number in np.unique(fold[fold != NEVER_HELD_OUT])]
+    if not held_out:
+        return 30
+    losses = np.zeros(len(INVERSE_PENALTIES))
+    for held in held_out:
+        model = LogisticRegression(max_iter=1000, warm_start=True)
+        for index, inverse_penalty in enumerate(INVERSE_PENALTIES):
+            model.set_params(C=inverse_penalty)
+            losses[index] += _held_out_loss(model, vectors, y, held)
+    return INVERSE_PENALTIES[losses.argmin()]
+
+
+def fit_logistic(
+    vectors: ArrayLike,  # an embedding of each row, scaled here to length 1
+    y: ArrayLike,  # class numbers; rows that are `UNLABELLED` are left out
+    seed: int = 0,
+) -> Pipeline:
+    "Logistic regression with a cross-validated penalty, as scikit-learn's estimator."
+    labelled = np.asarray(y) != UNLABELLED
+    labels = np.asarray(y, dtype=np.int64)[labelled]
+    if len(np.unique(labels)) < 2:
+        raise InputError("The baseline needs labelled rows of two classes.")
+    unit = normalize(as_floats(vectors)[labelled])
+    with warnings.catch_warnings():
+        # With so few rows a class, scikit-learn suspects a regression problem.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        inverse_penalty = choose_inverse_penalty(unit, labels, seed)
+        regression = LogisticRegression(C=inverse_penalty, max_iter=1000)
+        return make_pipeline(Normalizer(), regression).fit(unit, labels)
+
 # %% ../../nbs/internals/evaluation/comparison.ipynb #87ddc348
 class EmbeddingBaseline:
-    "Logistic regression on MiniLM's sentence embeddings."
+    "Logistic regression on sentence embeddings."
 
     def __init__(
         self,
@@ -63,6 +137,7 @@ class EmbeddingBaseline:
         labels: Iterable[object],
         classes: list[str],
         device: str = "auto",
+        encoder: str = "sentence-transformers/all-MiniLM-L6-v2",
     ) -> None:
         rows = as_texts(texts)
         y = encode_labels(labels, classes, len(rows))
@@ -74,10 +149,10 @@ class EmbeddingBaseline:
         if len(set(y[labelled])) < 2:
             raise InputError("The baseline needs labelled rows of two classes.")
         self.classes = classes
-        self._embed = EmbeddingJudge(device=device).embed
-        embeddings = self._embed([rows[row] for row in labelled])
-        self._model = LogisticRegression(C=30, max_iter=1000)
-        self._model.fit(embeddings, y[labelled])
+        self._embed = EmbeddingJudge(encoder, device).embed
+        copy_of, distinct = pd.factorize(pd.Series(rows)[labelled])
+        vectors = self._embed(list(distinct))[copy_of]
+        self._model = fit_logistic(vectors, y[labelled])
 
     def predict(self, texts: Iterable[str]) -> Prediction:
         "Classify `texts`. A class that had no labelled row gets the probability 0."
