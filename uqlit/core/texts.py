@@ -10,6 +10,8 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import permutations
 from numbers import Real
 
 import numpy as np
@@ -20,7 +22,8 @@ from . import limits
 from .messages import InputError
 
 # %% auto #0
-__all__ = ['UNLABELLED', 'as_list', 'is_blank', 'as_texts', 'fold', 'label_key', 'find_classes', 'encode_labels', 'text_hash']
+__all__ = ['UNLABELLED', 'as_list', 'is_blank', 'as_texts', 'fold', 'label_key', 'find_classes', 'encode_labels', 'copy_key',
+           'copy_groups', 'text_hash']
 
 # %% ../../nbs/internals/core/texts.ipynb #4a947025
 def as_list(values: object, name: str) -> list[object]:
@@ -50,6 +53,15 @@ def is_blank(value: object) -> bool:
     return pd.api.types.is_scalar(value) and bool(pd.isna(value))
 
 
+def _check_text(text: str, where: str) -> None:
+    limits.TEXT.check(len(text), where)
+    if half := re.search(r"[\ud800-\udfff]", text):
+        raise InputError(
+            f"{where} has half of a character, {half[0]!a}, as when a text is cut "
+            "inside an emoji. Remove it."
+        )
+
+
 def as_texts(
     texts: Iterable[object],
     name: str = "texts",  # what messages call them
@@ -59,7 +71,7 @@ def as_texts(
     values = as_list(texts, name)
     for row, value in enumerate(values, start=1 + skipped):
         if isinstance(value, str):
-            limits.TEXT.check(len(value), f"Row {row} of the {name}")
+            _check_text(value, f"Row {row} of the {name}")
         elif not isinstance(value, Real) and not is_blank(value):
             raise InputError(
                 f"Row {row} of the {name} is a {type(value).__name__}, not a text."
@@ -92,6 +104,36 @@ def find_classes(labels: Iterable[object]) -> list[str]:
         classes.append(most_frequent)
     return classes
 
+# %% ../../nbs/internals/core/texts.ipynb #2df8e393
+_OPPOSITES = {
+    "true": "false",
+    "yes": "no",
+    "y": "n",
+    "1": "0",
+    "positive": "negative",
+    "pos": "neg",
+}
+
+
+def _denies(name: str, other: str) -> bool:
+    "Is `name` the opposite of `other`?"
+    negated = rf"(not|non|no|un|in|ir)[ _-]?{re.escape(other)}"
+    return _OPPOSITES.get(other) == name or bool(re.fullmatch(negated, name))
+
+
+def _class_of_truth(value: bool, classes: Sequence[str]) -> str:
+    "The class that `True` or `False` stands for."
+    if label_key(value) in map(label_key, classes):
+        return str(value)
+    if len(classes) == 2:
+        for true, false in permutations(classes):
+            if _denies(label_key(false), label_key(true)):
+                return true if value else false
+    raise InputError(
+        f"The label {value} does not say which of {', '.join(classes)} is meant. "
+        "Give the names of the classes as labels."
+    )
+
 # %% ../../nbs/internals/core/texts.ipynb #9fec8252
 UNLABELLED = -1
 
@@ -116,6 +158,8 @@ def encode_labels(
         # pandas stores a column of integers with gaps as floats
         if isinstance(label, float) and label.is_integer():
             label = int(label)
+        if isinstance(label, bool | np.bool_):
+            label = _class_of_truth(bool(label), classes)
         if is_blank(label):
             continue
         key = label_key(label)
@@ -129,6 +173,25 @@ def encode_labels(
                 f"use one of {', '.join(classes)}."
             )
     return encoded
+
+# %% ../../nbs/internals/core/texts.ipynb #29a3cb5a
+@cache
+def _matters(char: str) -> bool:
+    # Z is for spaces, P for punctuation, and Cc and Cf for what does not show.
+    return not unicodedata.category(char).startswith(("Z", "P", "Cc", "Cf"))
+
+
+def copy_key(text: str) -> str:
+    "The form that a text shares with its copies."
+    folded = fold(text)
+    return "".join(filter(_matters, folded)) or folded.replace(" ", "")
+
+
+def copy_groups(texts: Iterable[str]) -> NDArray[np.int64]:
+    "A number for each text, which only its copies share. They count up from 0."
+    numbers: dict[str, int] = {}
+    groups = [numbers.setdefault(copy_key(text), len(numbers)) for text in texts]
+    return np.array(groups, dtype=np.int64)
 
 # %% ../../nbs/internals/core/texts.ipynb #77243f07
 def text_hash(text: str) -> str:
