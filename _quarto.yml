@@ -152,6 +152,8 @@ website:
               - internals/trust/contradictions.ipynb
               - internals/trust/heatmap.ipynb
               - internals/trust/scores.ipynb
+              - internals/trust/fields.ipynb
+              - internals/trust/sentences.ipynb
           - section: checking
             contents:
               - internals/checking/words.ipynb
@@ -159,6 +161,12 @@ website:
               - internals/checking/scores.ipynb
               - internals/checking/teacher.ipynb
               - internals/checking/files.ipynb
+              - internals/checking/cases.ipynb
+              - internals/checking/claims.ipynb
+              - internals/checking/context.ipynb
+              - internals/checking/sentences.ipynb
+              - internals/checking/support.ipynb
+              - internals/checking/windows.ipynb
           - section: students
             contents:
               - internals/students/teacher.ipynb

@@ -18,8 +18,13 @@ def agreement_of(similarities: Iterable[float]) -> float:
     return float(sum(judged) / len(judged)) if judged else math.nan
 
 # %% ../../nbs/08_checking.ipynb #b42bce96
-def confidence_of(mean_logprob: float, agreement: float) -> float:
-    "How sure to be of an answer, from 0 to 1. Either argument may be NaN."
+def confidence_of(
+    mean_logprob: float, agreement: float, support: float = math.nan
+) -> float:
+    "How sure to be of an answer, from 0 to 1. Any argument may be NaN."
+    if not math.isnan(support):
+        belief = confidence_of(mean_logprob, agreement)
+        return support if math.isnan(belief) else support * belief
     if math.isnan(mean_logprob):
         return agreement
     if math.isnan(agreement):

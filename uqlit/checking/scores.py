@@ -24,7 +24,36 @@ from ..models.answers import question_of
 from ..models.protocols import Model
 
 # %% auto #0
-__all__ = ['SIGNS', 'CheckedAnswer', 'CheckScores', 'describe']
+__all__ = ['DOUBTFUL', 'SIGNS', 'Sentence', 'weakest', 'CheckedAnswer', 'CheckScores', 'describe']
+
+# %% ../../nbs/internals/checking/scores.ipynb #91658293
+DOUBTFUL = 0.4  # a sentence with a lower score is pointed out
+
+
+@dataclass(frozen=True)
+class Sentence:
+    "A sentence of an answer, or a field of a JSON answer."
+
+    text: str  # `response[start:end]`
+    start: int
+    end: int
+    agreement: float | None = None  # with the samples, from 0 to 1
+    support: float | None = None  # by the context, from 0 to 1
+    instead: Sequence[str] = ()  # what the samples that do not agree said
+    passage: str | None = None  # the part of the context that decided `support`
+    claim: bool = True  # `False` for a greeting, a question or a lead-in
+
+    @property
+    def lowest(self) -> float:
+        "The lower of its two scores; 1 if it has none, or claims nothing."
+        scores = [self.agreement, self.support] if self.claim else []
+        return min((score for score in scores if score is not None), default=1.0)
+
+
+def weakest(sentences: Sequence[Sentence], score: str) -> float:
+    "The lowest `agreement` or `support` of a claim; NaN if none has one."
+    values = [vars(sentence)[score] for sentence in sentences if sentence.claim]
+    return min((value for value in values if value is not None), default=math.nan)
 
 # %% ../../nbs/internals/checking/scores.ipynb #6995cf5c
 @dataclass(frozen=True)
@@ -42,6 +71,13 @@ class CheckedAnswer:
     semantic_entropy: float = math.nan  # of the samples
     samples: Sequence[str] = ()  # other answers to the same prompt
     finished: bool = True  # `False` if the limit on tokens ended the response
+    sentences: Sequence[Sentence] = ()
+    context: Sequence[str] = ()  # the passages that were given with it
+
+    @property
+    def support(self) -> float:
+        "The support of its weakest sentence; NaN without a context."
+        return weakest(self.sentences, "support")
 
 
 # 1 if a higher score is surer, and -1 if a lower one is.
@@ -97,7 +133,7 @@ class CheckScores:
 
     def column(self, name: str) -> Floats:
         "One score of every answer; NaN where there is none."
-        return as_floats([vars(answer)[name] for answer in self])
+        return as_floats([getattr(answer, name) for answer in self])
 
     @property
     def confidence(self) -> Floats:
@@ -119,6 +155,8 @@ class CheckScores:
                 **{name: self.column(name) for name in SIGNS},
             }
         )
+        if np.isfinite(self.column("support")).any():
+            table["support"] = self.column("support")
         if self.threshold:
             table["accept"] = self.threshold.accepts(self.confidence)
         return table
@@ -149,6 +187,17 @@ def _in_a_line(text: str, most: int = 200) -> str:
     return line if len(line) <= most else f"{line[:most]}…"
 
 
+def _doubts(sentences: Sequence[Sentence]) -> Iterator[str]:
+    "Lines on the three weakest sentences, if they are doubtful."
+    doubtful = [sentence for sentence in sentences if sentence.lowest < DOUBTFUL]
+    for sentence in sorted(doubtful, key=lambda sentence: sentence.lowest)[:3]:
+        yield f"  doubtful ({sentence.lowest:.2f}): {_in_a_line(sentence.text)}"
+        if sentence.passage:
+            yield f"    the context: {_in_a_line(sentence.passage)}"
+        for other in sentence.instead[:1]:
+            yield f"    a sample: {_in_a_line(other)}"
+
+
 def describe(answer: CheckedAnswer, threshold: Threshold | None = None) -> str:
     "A checked answer in a few lines of text."
     lines = [
@@ -158,14 +207,16 @@ def describe(answer: CheckedAnswer, threshold: Threshold | None = None) -> str:
     if math.isnan(answer.confidence):
         return "\n".join([*lines, f"Not scored: {answer.status}"])
     facts = [
-        f"{name} {vars(answer)[name]:.2f}"
-        for name in ("confidence", "agreement", "trust", "logprob")
-        if not math.isnan(vars(answer)[name])
+        f"{name} {getattr(answer, name):.2f}"
+        for name in ("confidence", "support", "agreement", "trust", "logprob")
+        if not math.isnan(getattr(answer, name))
     ]
     if threshold:
         accepted = threshold.accepts(answer.confidence)
         facts.append("accepted" if accepted else "not accepted")
     lines.append(", ".join(facts))
+    if answer.sentences[1:] or not math.isnan(answer.support):
+        lines += _doubts(answer.sentences)
     for sample, count in Counter(answer.samples).most_common(3):
         lines.append(f"  {count}× sampled: {_in_a_line(sample, 70)}")
     return "\n".join(lines)

@@ -10,14 +10,23 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
 
 from ..baselines import meaning_groups, semantic_entropy
+from .cases import Case, Column, as_cases, score_rows, within_reach
 from .confidence import agreement_of, confidence_of
-from .scores import CheckedAnswer, CheckScores
+from .scores import CheckedAnswer, CheckScores, weakest
+from uqlit.checking.sentences import (
+    with_sentence_agreement,
+    with_sentences,
+    with_support,
+)
+from ..core import limits
 from ..core.cache import cached_batches
 from ..core.messages import InputError, check_choice, progress
-from ..core.status import report_status
 from ..core.storage import PathLike
 from uqlit.models.answers import (
     Answer,
@@ -25,8 +34,6 @@ from uqlit.models.answers import (
     Chat,
     Continuations,
     Sampling,
-    as_chat,
-    as_rows,
     question_of,
     row_seeds,
 )
@@ -51,9 +58,10 @@ from uqlit.trust.judges import (
 )
 from ..trust.local_judges import JudgeLike, as_judge
 from ..trust.scorer import as_writer, check_sampling
+from ..trust.sentences import split_sentences
 
 # %% auto #0
-__all__ = ['Row', 'seeds_of', 'draw_samples', 'own_scores', 'check_rows', 'check_settings', 'Check']
+__all__ = ['seeds_of', 'draw_samples', 'own_scores', 'apply_step', 'as_row', 'check_rows', 'check_settings', 'Check']
 
 # %% ../../nbs/internals/checking/teacher.ipynb #a059d299
 def seeds_of(chats: Sequence[Chat], seed: int) -> list[int]:
@@ -78,16 +86,11 @@ def own_scores(reading: AnswerReading, finished: bool) -> tuple[float, float]:
 
 # %% ../../nbs/internals/checking/teacher.ipynb #cac4e799
 def _with_own_scores(
-    model: Model, rows: list[CheckedAnswer], answers: list[Answer]
+    model: Reader, rows: list[CheckedAnswer], answers: list[Answer]
 ) -> list[CheckedAnswer]:
-    if not isinstance(model, Reader):
-        return [
-            replace(row, logprob=answer.logprob) for row, answer in zip(rows, answers)
-        ]
-    reader = model
 
     def compute(missing: list[int]) -> Iterator[tuple[list[int], list[object]]]:
-        readings = reader.read_answers([answers[i] for i in missing])
+        readings = model.read_answers([answers[i] for i in missing])
         finished = [answers[i].finished for i in missing]
         yield missing, list(map(own_scores, readings, finished))
 
@@ -102,19 +105,20 @@ def _with_own_scores(
 
 # %% ../../nbs/internals/checking/teacher.ipynb #9f30d7ea
 def _with_agreement(
-    judge: Judge, rows: list[CheckedAnswer], pairs: list[tuple[int, int]]
+    judge: Judge, rows: list[CheckedAnswer], estimator: str
 ) -> list[CheckedAnswer]:
+    all_pairs = [sample_pairs(len(row.samples), estimator) for row in rows]
     to_judge = []
-    for row in rows:
+    for row, pairs in zip(rows, all_pairs):
         question = question_of(row.prompt)
         to_judge += [Pair(question, row.response, sample) for sample in row.samples]
         to_judge += [Pair(question, row.samples[i], row.samples[j]) for i, j in pairs]
     judged = iter(judge.similarity(to_judge))
 
     scored = []
-    for row in rows:
+    for row, pairs in zip(rows, all_pairs):
         agreement = agreement_of([next(judged) for _ in row.samples])
-        trust, _ = estimate([next(judged) for _ in pairs], pairs)
+        trust = estimate([next(judged) for _ in pairs], pairs)[0] if pairs else math.nan
         status = "failed" if math.isnan(agreement) else row.status
         scored.append(replace(row, status=status, agreement=agreement, trust=trust))
     return scored
@@ -131,17 +135,29 @@ def _with_semantic_entropy(
     return [replace(row, semantic_entropy=value) for row, value in zip(rows, entropies)]
 
 # %% ../../nbs/internals/checking/teacher.ipynb #ef8acef9
-def _with_samples(check: Check, rows: list[CheckedAnswer]) -> list[CheckedAnswer]:
-    "`rows`, whose prompts are chats, with the samples for each."
-    chats = {json.dumps(row.prompt): as_chat(row.prompt) for row in rows}
-    sampling = Sampling(check.max_new_tokens, check.temperature, check.samples)
-    drawn = draw_samples(check.model, list(chats.values()), sampling, check.seed)
-    by_chat = dict(zip(chats, drawn))
-    sampled = []
-    for row in rows:
-        rolled = by_chat[json.dumps(row.prompt)]
-        samples = rolled.texts.get(0, ())
-        sampled.append(replace(row, status=rolled.status, samples=samples))
+def _sample_length(answer: Answer, supplied: bool, max_new_tokens: int) -> int:
+    if not supplied or answer.status != "ok" or len(split_sentences(answer.text)) < 2:
+        return max_new_tokens
+    needed = 1.25 * _token_count(answer)
+    if needed <= max_new_tokens:
+        return max_new_tokens
+    return min(32 * math.ceil(needed / 32), limits.NEW_TOKENS.most)
+
+
+def _with_samples(
+    check: Check, rows: list[CheckedAnswer], chats: list[Chat], lengths: list[int]
+) -> list[CheckedAnswer]:
+    "`rows`, with the samples for each one's chat."
+    sampled = list(rows)
+    for length in sorted(set(lengths)):
+        keys = {i: json.dumps(chats[i]) for i, n in enumerate(lengths) if n == length}
+        distinct = {key: chats[i] for i, key in keys.items()}
+        sampling = Sampling(length, check.temperature, check.samples)
+        drawn = draw_samples(check.model, list(distinct.values()), sampling, check.seed)
+        by_chat = dict(zip(distinct, drawn))
+        for i, key in keys.items():
+            samples = by_chat[key].texts.get(0, ())
+            sampled[i] = replace(rows[i], status=by_chat[key].status, samples=samples)
     return sampled
 
 # %% ../../nbs/internals/checking/teacher.ipynb #18ba7976
@@ -152,63 +168,95 @@ def _token_count(answer: Answer) -> int:
     return answer.cuts[-1].token + 1
 
 
-def _with_confidence(row: CheckedAnswer, answer: Answer) -> CheckedAnswer:
+def _with_confidence(row: CheckedAnswer, answer: Answer, case: Case) -> CheckedAnswer:
     if row.status != "ok":
         return row
-    confidence = confidence_of(row.logprob / _token_count(answer), row.agreement)
+    tokens = len(case.logprobs) or _token_count(answer)
+    agreement = float(np.fmin(row.agreement, weakest(row.sentences, "agreement")))
+    confidence = confidence_of(row.logprob / tokens, agreement, row.support)
     status = "no_score" if math.isnan(confidence) else row.status
     return replace(row, status=status, confidence=confidence)
 
 # %% ../../nbs/internals/checking/teacher.ipynb #adaf5778
-def _ok(rows: Sequence[CheckedAnswer]) -> list[int]:
-    return [i for i, row in enumerate(rows) if row.status == "ok"]
-
-
-def _apply(
-    step: Callable[[list[CheckedAnswer]], Iterable[CheckedAnswer]],
+def apply_step(
+    step: Callable[..., Iterable[CheckedAnswer]],
     rows: list[CheckedAnswer],
+    needed: Iterable[object],  # for each row, whether it needs the step
+    *columns: Sequence[Any],  # what else the step takes of each row
 ) -> None:
-    "Replace the rows that are `ok` by what `step` makes of them."
-    usable = _ok(rows)
-    if usable:
-        for i, row in zip(usable, step([rows[i] for i in usable]), strict=True):
+    "Replace some of the rows that are `ok` by what `step` makes of them."
+    chosen = [i for i, need in enumerate(needed) if need and rows[i].status == "ok"]
+    if chosen:
+        arguments = ([column[i] for i in chosen] for column in (rows, *columns))
+        for i, row in zip(chosen, step(*arguments), strict=True):
             rows[i] = row
+
+
+def as_row(case: Case, answer: Answer) -> CheckedAnswer:
+    row = CheckedAnswer(
+        case.chat,
+        answer.text,
+        answer.status,
+        logprob=sum(case.logprobs) if case.logprobs else answer.logprob,
+        samples=list(case.samples) or (),
+        finished=answer.finished,
+        context=case.context,
+    )
+    return with_sentences(row) if row.status == "ok" else row
+
+# %% ../../nbs/internals/checking/teacher.ipynb #74aa1dd0
+def _judged(
+    check: Check, rows: list[CheckedAnswer], cases: list[Case]
+) -> list[CheckedAnswer]:
+    "`rows`, with all that the judge says of their samples and their contexts."
+    judge = check.loaded_judge
+    sampled = [row.samples for row in rows]
+    passages = [case.passages for case in cases]
+    agree = partial(_with_agreement, CheckedJudge(judge), estimator=check.estimator)
+    apply_step(agree, rows, sampled)
+    apply_step(partial(_with_semantic_entropy, judge), rows, sampled)
+    apply_step(partial(with_sentence_agreement, judge), rows, sampled)
+    apply_step(partial(with_support, judge), rows, passages, passages)
+    return rows
 
 
 def check_rows(
     check: Check,  # the model, the judge and the settings
-    chats: list[Chat],
-    responses: list[str | None],
+    cases: list[Case],
+    chats: list[Chat],  # as the model is to see them
 ) -> list[CheckedAnswer]:
     "Check a few rows together."
     answering = Sampling(check.max_new_tokens, check.answer_temperature)
+    responses = [case.response for case in cases]
     seeds = seeds_of(chats, check.seed)
     answers = check.model.answers(chats, responses, answering, seeds)
-    rows = [
-        CheckedAnswer(answer.chat, answer.text, answer.status, finished=answer.finished)
-        for answer in answers
-    ]
-    usable = [answers[i] for i in _ok(rows)]
-    _apply(partial(_with_own_scores, check.model, answers=usable), rows)
-    if check.judge is not None:
-        pairs = sample_pairs(check.samples, check.estimator)
-        _apply(partial(_with_samples, check), rows)
-        _apply(partial(_with_agreement, CheckedJudge(check.judge), pairs=pairs), rows)
-        _apply(partial(_with_semantic_entropy, check.judge), rows)
-    return list(map(_with_confidence, rows, answers))
+    rows = list(map(as_row, cases, answers))
+    if isinstance(check.model, Reader):
+        unlogged = [not case.logprobs for case in cases]
+        apply_step(partial(_with_own_scores, check.model), rows, unlogged, answers)
+    if check.samples:
+        lengths = [
+            _sample_length(answer, response is not None, check.max_new_tokens)
+            for answer, response in zip(answers, responses)
+        ]
+        unsampled = [not case.samples for case in cases]
+        apply_step(partial(_with_samples, check), rows, unsampled, chats, lengths)
+    to_judge = [row.samples or case.passages for row, case in zip(rows, cases)]
+    apply_step(partial(_judged, check), rows, to_judge, cases)
+    return list(map(_with_confidence, rows, answers, cases))
 
 # %% ../../nbs/internals/checking/teacher.ipynb #d2d60b6b
-Row = tuple[str, str | None]  # a chat as JSON, and its response
-
-
-def _batches(rows: Sequence[Row], size: int) -> Iterator[list[Row]]:
-    "The distinct `rows`, those of `size` prompts at a time."
+def _batches(cases: Iterable[Case], size: int) -> Iterator[list[Case]]:
+    "The distinct `cases`, those of `size` prompts at a time."
     by_prompt = defaultdict(list)
-    for row in sorted(set(rows), key=json.dumps):
-        by_prompt[row[0]].append(row)
+    in_order = sorted(
+        set(cases), key=lambda case: (case.context, json.dumps(case[:2]), case[3:])
+    )
+    for case in in_order:
+        by_prompt[case.context, case.messages].append(case)
     groups = list(by_prompt.values())
     for start in range(0, len(groups), size):
-        yield [row for group in groups[start : start + size] for row in group]
+        yield [case for group in groups[start : start + size] for case in group]
 
 # %% ../../nbs/internals/checking/teacher.ipynb #c32a099f
 def check_settings(
@@ -234,11 +282,16 @@ def _settings(check: Check) -> dict[str, object]:
     dtype = None
     if isinstance(model, Trainable):
         dtype = str(model.net.dtype).removeprefix("torch.")
+    judge = None
+    if isinstance(check.asked_judge, str) and check.judge is None:
+        judge = check.asked_judge  # it may never be needed
+    elif check.judge is not None or check.asked_judge is not None:
+        judge = judge_name(check.loaded_judge)
     return {
         "model": model.name,
         "revision": model.revision if isinstance(model, Versioned) else None,
         "dtype": dtype,
-        "judge": None if check.judge is None else judge_name(check.judge),
+        "judge": judge,
         "samples": check.samples,
         "estimator": check.estimator,
         "temperature": check.temperature,
@@ -255,7 +308,7 @@ class Check:
     def __init__(
         self,
         model: Model | PathLike,  # a model, or its name
-        judge: JudgeLike = None,  # as for `Trust`
+        judge: JudgeLike = None,  # as for `Trust`; it also weighs the context
         *,
         samples: int = 6,  # more answers to each prompt; 0 takes one pass only
         estimator: str = "chain",  # of `trust`; or "disjoint", "all-pairs"
@@ -270,10 +323,8 @@ class Check:
             samples, estimator, temperature, answer_temperature, max_new_tokens
         )
         self.model = as_writer(model)
-        self.judge: Judge | None = None
-        if samples:
-            load = partial(as_model, beside=self.model)
-            self.judge = as_judge(judge, cache=cache_of(self.model), load=load)
+        self.asked_judge = judge
+        self.judge = self._late_judge if samples else None
         self.samples = samples
         self.estimator = estimator
         self.temperature = temperature
@@ -282,34 +333,51 @@ class Check:
         self.system = system
         self.seed = seed
 
+    @cached_property
+    def _late_judge(self) -> Judge:
+        load = partial(as_model, beside=self.model)
+        return as_judge(self.asked_judge, cache=cache_of(self.model), load=load)
+
+    @property
+    def loaded_judge(self) -> Judge:
+        "The judge. With `samples=0` it is loaded only when a row needs it."
+        return self._late_judge if self.judge is None else self.judge
+
     def score(
         self,
-        prompts: str | Iterable[object],  # strings, or lists of chat messages
+        prompts: str | Iterable[object],  # strings, chats, or logs with `messages`
         # the answers to check; the model writes any that is `None`
         responses: str | Iterable[str | None] | None = None,
+        # for each, a text or a list of passages; by default, the results of its tools
+        contexts: Column = None,
+        *,
+        samples: Column = None,  # for each, a list of other answers that you have
+        logprobs: Column = None,  # for each, those of the response's tokens
     ) -> CheckScores:
         "Check the answer to each prompt."
-        scores = self.score_chunk(*as_rows(prompts, responses))
-        report_status([answer.status for answer in scores])
-        return scores
+        return score_rows(self, prompts, responses, contexts, samples, logprobs)
 
     def score_chunk(
-        self, prompts: Sequence[object], responses: Sequence[str | None]
+        self,
+        prompts: Sequence[object],
+        responses: Sequence[str | None],
+        contexts: Column = None,
+        *,
+        samples: Column = None,
+        logprobs: Column = None,
     ) -> CheckScores:
         "`score` for one part of a long file, with no warnings about statuses."
-        chats = [json.dumps(as_chat(prompt, self.system)) for prompt in prompts]
-        rows = list(zip(chats, responses))
-        repeats = Counter(rows)
+        cases = as_cases(prompts, responses, contexts, samples, logprobs, self.system)
+        repeats = Counter(cases)
         size = self.model.rows_at_once if isinstance(self.model, Remote) else 32
-        checked: dict[Row, CheckedAnswer] = {}
-        with progress("Check", len(rows), "answer") as bar:
-            for batch in _batches(rows, size):
-                batch_chats = [json.loads(chat) for chat, _ in batch]
-                batch_responses = [response for _, response in batch]
-                results = check_rows(self, batch_chats, batch_responses)
+        checked: dict[Case, CheckedAnswer] = {}
+        with progress("Check", len(cases), "answer") as bar:
+            for batch in _batches(cases, size):
+                results = within_reach(partial(check_rows, self), batch)
                 checked.update(zip(batch, results))
-                bar.update(sum(repeats[row] for row in batch))
+                bar.update(sum(repeats[case] for case in batch))
         answers = [
-            replace(checked[row], prompt=prompt) for row, prompt in zip(rows, prompts)
+            replace(checked[case], prompt=prompt)
+            for case, prompt in zip(cases, prompts)
         ]
         return CheckScores(answers, _settings(self), model=self.model)

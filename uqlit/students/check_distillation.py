@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
+from ..checking.cases import Case, as_cases, within_reach
 from ..checking.scores import CheckedAnswer, CheckScores
 from ..core.arrays import Floats
 from ..core.messages import InputError, progress, warn
+from ..core.status import SCORED
 from ..core.storage import PathLike
 from ..core.verdicts import as_verdicts
-from ..models.answers import AnswerReading, as_chat
+from ..models.answers import Answer, AnswerReading, Chat, as_chat
 from ..models.loading import is_hosted, load_model
 from ..models.local.encoders import is_encoder
 from ..models.local.model import LocalModel
@@ -45,8 +47,8 @@ FEWEST_OF_EACH = 5  # right answers, and wrong ones
 
 
 def prompt_numbers(answers: Sequence[CheckedAnswer]) -> NDArray[np.intp]:
-    "The same number for the answers that have the same prompt."
-    chats = [json.dumps(as_chat(answer.prompt)) for answer in answers]
+    "The same number for the answers that have the same prompt and context."
+    chats = [json.dumps([as_chat(row.prompt), *row.context]) for row in answers]
     return pd.factorize(pd.Series(chats, dtype=object), sort=True)[0]
 
 
@@ -128,13 +130,25 @@ def _load_reader(
     return reader
 
 
+def _as_read(reader: LocalModel, scores: CheckScores) -> list[Answer]:
+    "Each response in the tokens of `reader`, after as much of its context as fits."
+    table = scores.to_frame()
+    contexts = [answer.context for answer in scores]
+    system = scores.settings["system"]
+    cases = as_cases(list(table.prompt), list(table.response), contexts, system=system)
+
+    def supplied(cases: list[Case], chats: list[Chat]) -> list[Answer]:
+        return as_supplied(reader, chats, [case.response or "" for case in cases])
+
+    return within_reach(supplied, cases)
+
+
 def read_checked(
     reader: LocalModel, scores: CheckScores
 ) -> tuple[list[int], CheckInputs]:
     "The rows of `scores` that `reader` can read, and the head's inputs for them."
-    chats = [as_chat(answer.prompt, scores.settings["system"]) for answer in scores]
-    answers = as_supplied(reader, chats, [answer.response for answer in scores])
-    usable = [row for row, answer in enumerate(answers) if answer.status == "ok"]
+    answers = _as_read(reader, scores)
+    usable = [row for row, answer in enumerate(answers) if answer.status in SCORED]
     readings: dict[int, AnswerReading] = {}
     with progress("Reading", len(usable), "answer") as bar:
         for start in range(0, len(usable), 64):
@@ -151,7 +165,11 @@ def read_checked(
         )
     if len(rows) < len(scores):
         warn(f"{reader.name} could not read {len(scores) - len(rows)} of the answers.")
-    return rows, reading_inputs([readings[row] for row in rows])
+    return rows, reading_inputs(
+        scores.take(rows).answers,
+        [answers[row] for row in rows],
+        [readings[row] for row in rows],
+    )
 
 # %% ../../nbs/internals/students/check_distillation.ipynb #4bb50094
 def _summary(fit: CheckFit, scores: CheckScores, verdicts: Floats) -> str:
@@ -214,9 +232,18 @@ def distill_check(
         verdicts = verdicts[rows]
         check_training(scores, verdicts, has_backbone=True)
 
+    calibrated = bool(np.isfinite(verdicts).any())
+    supports = scores.column("support")[np.isfinite(verdicts) | (not calibrated)]
+    learned_support = bool(np.isfinite(supports).sum() >= FEWEST_PROMPTS)
+    if not learned_support:
+        inputs.scores[:, -1] = np.nan  # the support, which is the last score
     groups = prompt_numbers(scores.answers)
     fit = fit_check_head(inputs, scores.confidence, verdicts, groups, seed)
-    settings = {**scores.settings, "calibrated": bool(np.isfinite(verdicts).any())}
+    settings = {
+        **scores.settings,
+        "calibrated": calibrated,
+        "learned_support": learned_support,
+    }
     student: CheckStudent
     if reader is None:
         student = RescoringStudent(fit.head, settings, scores.model)

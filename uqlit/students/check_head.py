@@ -36,7 +36,8 @@ class CheckHead(NamedTuple):
     bias: Floats  # (1,)
 
     def confidence(self, inputs: CheckInputs) -> Floats:
-        scores = np.where(np.isnan(inputs.scores), self.typical, inputs.scores)
+        known = inputs.scores[:, : len(self.typical)]  # an older head takes fewer
+        scores = np.where(np.isnan(known), self.typical, known)
         probed = inputs.states @ self.probes.T
         return as_floats(expit(np.hstack([scores, probed]) @ self.weights + self.bias))
 

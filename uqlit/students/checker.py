@@ -7,37 +7,44 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
+from scipy.special import logit
 
 import uqlit
-from ..checking.scores import CheckedAnswer, CheckScores
-from ..checking.teacher import Check, own_scores, seeds_of
+from ..checking.cases import Case, Column, as_cases, score_rows, within_reach
+from ..checking.context import Passages
+from ..checking.scores import CheckedAnswer, CheckScores, weakest
+from ..checking.sentences import with_support
+from ..checking.teacher import Check, apply_step, as_row, own_scores, seeds_of
 from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, progress
 from ..core.rules import Threshold
-from ..core.status import report_status
+from ..core.status import SCORED
 from ..core.storage import PathLike, write_json
-from ..models.answers import Answer, AnswerReading, Chat, Sampling, as_chat, as_rows
+from ..models.answers import Answer, AnswerReading, Chat, Sampling, as_chat
+from ..models.loading import as_model
 from ..models.local.model import LocalModel
-from ..models.protocols import Model
+from ..models.protocols import Model, cache_of
 from .body import base_of
 from .card import CHECKER, write_card
 from .check_head import CheckHead, CheckInputs
 from .classifier import STUDENT_FORMAT
 from .folder import MANIFEST, Manifest, new_folder
-from ..trust.local_judges import JudgeLike
+from ..trust.judges import Judge
+from ..trust.local_judges import JudgeLike, as_judge
 from ..trust.scorer import as_writer
 
 # %% auto #0
-__all__ = ['DEPTHS', 'CheckStudent', 'log_doubt', 'reading_inputs', 'as_supplied', 'ReadingStudent', 'teacher_inputs',
-           'RescoringStudent', 'read_reading_student', 'read_rescoring_student']
+__all__ = ['DEPTHS', 'CheckStudent', 'log_doubt', 'support_logit', 'weakest_gap', 'reading_inputs', 'as_supplied',
+           'ReadingStudent', 'teacher_inputs', 'RescoringStudent', 'read_reading_student', 'read_rescoring_student']
 
 # %% ../../nbs/internals/students/checker.ipynb #e0142b18
 class CheckStudent(ABC):
@@ -51,6 +58,7 @@ class CheckStudent(ABC):
         self.head = head
         self.settings = settings  # the teacher's, and whether this is `calibrated`
         self.writer = writer  # writes the responses that are missing
+        self.judge: JudgeLike = settings.get("judge")  # set it if yours had no name
         self.threshold: Threshold | None = None
         self.summary = ""
 
@@ -59,24 +67,39 @@ class CheckStudent(ABC):
 
     def score(
         self,
-        prompts: str | Iterable[object],  # strings, or lists of chat messages
+        prompts: str | Iterable[object],  # strings, chats, or logs with `messages`
         # the answers to check; its `writer` writes any that is `None`
         responses: str | Iterable[str | None] | None = None,
+        # for each, a text or a list of passages; by default, the results of its tools
+        contexts: Column = None,
+        *,
+        samples: Column = None,  # for each, a list of other answers that you have
+        logprobs: Column = None,  # for each, those of the response's tokens
     ) -> CheckScores:
         "Check the answer to each prompt."
-        scores = self.score_chunk(*as_rows(prompts, responses))
-        report_status([answer.status for answer in scores])
-        return scores
+        return score_rows(self, prompts, responses, contexts, samples, logprobs)
 
     @abstractmethod
     def score_chunk(
-        self, prompts: Sequence[object], responses: Sequence[str | None]
+        self,
+        prompts: Sequence[object],
+        responses: Sequence[str | None],
+        contexts: Column = None,
+        *,
+        samples: Column = None,
+        logprobs: Column = None,
     ) -> CheckScores:
         "`score` for one part of a long file, with no warnings about statuses."
 
     @abstractmethod
     def _own_parts(self) -> tuple[dict[str, object], dict[str, Floats]]:
         "What this kind adds to the manifest, and to the weights."
+
+    def _confidence(self, inputs: CheckInputs, rows: Sequence[CheckedAnswer]) -> Floats:
+        confidence = self.head.confidence(inputs)
+        if self.settings.get("learned_support"):
+            return confidence
+        return confidence * np.nan_to_num([row.support for row in rows], nan=1)
 
     def _as_scores(self, answers: list[CheckedAnswer]) -> CheckScores:
         settings = {**self.settings, "student": self.kind}
@@ -110,9 +133,40 @@ def log_doubt(logprob: float) -> float:
     return math.log(0.01 - min(logprob, 0))
 
 
-def reading_inputs(readings: Sequence[AnswerReading]) -> CheckInputs:
+def support_logit(row: CheckedAnswer) -> float:
+    "The logit of the weakest sentence's support; NaN without a context."
+    return float(logit(np.clip(row.support, 0.01, 0.99)))
+
+
+def weakest_gap(row: CheckedAnswer, answer: Answer, reading: AnswerReading) -> float:
+    "How much more improbable than the whole answer its least probable claim is."
+    claims = [sentence for sentence in row.sentences if sentence.claim]
+    if len(claims) < 2:
+        return 0
+    places = [cut.char for cut in answer.cuts]
+    tokens = [*(cut.token for cut in answer.cuts), len(answer.ids)]
+    means = []
+    for claim in claims:
+        first = tokens[bisect_right(places, claim.start) - 1]
+        last = tokens[bisect_left(places, claim.end)]
+        means.append(reading.logprobs[first:last].mean())
+    return log_doubt(min(means)) - log_doubt(reading.logprobs.mean())
+
+
+def reading_inputs(
+    rows: Sequence[CheckedAnswer],
+    answers: Sequence[Answer],
+    readings: Sequence[AnswerReading],
+) -> CheckInputs:
     "The head's inputs, from what a model made of the answers."
-    scores = [[log_doubt(reading.logprobs.mean())] for reading in readings]
+    scores = [
+        [
+            log_doubt(reading.logprobs.mean()),
+            weakest_gap(row, answer, reading),
+            support_logit(row),
+        ]
+        for row, answer, reading in zip(rows, answers, readings)
+    ]
     states = np.stack([reading.states for reading in readings])
     return CheckInputs(as_floats(scores), states)
 
@@ -178,56 +232,72 @@ class ReadingStudent(CheckStudent):
         return as_writer(self.writer).answers(chats, responses, sampling, seeds)
 
     def _checked(
-        self, prompt: object, written: Answer, reading: AnswerReading
+        self, row: CheckedAnswer, answer: Answer, reading: AnswerReading
     ) -> CheckedAnswer:
-        confidence = float(self.head.confidence(reading_inputs([reading]))[0])
-        logprob = written.logprob
-        token_entropy = math.nan
-        if self.reads_own:
-            logprob, token_entropy = own_scores(reading, written.finished)
-        return CheckedAnswer(
-            prompt,
-            written.text,
-            "failed" if math.isnan(confidence) else "ok",
-            confidence,
-            logprob=logprob,
-            token_entropy=token_entropy,
-            finished=written.finished,
-        )
+        inputs = reading_inputs([row], [answer], [reading])
+        confidence = float(self._confidence(inputs, [row])[0])
+        if self.reads_own and math.isnan(row.logprob):
+            logprob, token_entropy = own_scores(reading, row.finished)
+            row = replace(row, logprob=logprob, token_entropy=token_entropy)
+        status = "failed" if math.isnan(confidence) else "ok"
+        return replace(row, status=status, confidence=confidence)
 
-    def _read(
-        self, prompts: Sequence[object], responses: Sequence[str | None]
-    ) -> Iterator[CheckedAnswer]:
-        chats = [as_chat(prompt, self.settings["system"]) for prompt in prompts]
-        written = self._written(chats, responses)
+    def _read(self, cases: list[Case], chats: list[Chat]) -> list[CheckedAnswer]:
+        written = self._written(chats, [case.response for case in cases])
         answers = as_supplied(self.reader, chats, [answer.text for answer in written])
-        statuses = [
-            answer.status if source.status == "ok" else source.status
-            for source, answer in zip(written, answers)
+        rows = [
+            as_row(
+                case,
+                source
+                if source.status != "ok"
+                else replace(source, status=answer.status),
+            )
+            for case, source, answer in zip(cases, written, answers)
         ]
-        usable = [answer for answer, status in zip(answers, statuses) if status == "ok"]
-        readings = iter(self.reader.read_answers(usable, self.depths))
-        for prompt, source, status in zip(prompts, written, statuses):
-            if status == "ok":
-                yield self._checked(prompt, source, next(readings))
-            else:
-                yield CheckedAnswer(prompt, source.text, status)
+        passages = [case.passages for case in cases]
+        apply_step(self._supported, rows, passages, passages)
+        usable = [i for i, row in enumerate(rows) if row.status == "ok"]
+        readings = self.reader.read_answers([answers[i] for i in usable], self.depths)
+        for i, reading in zip(usable, readings):
+            rows[i] = self._checked(rows[i], answers[i], reading)
+        return rows
+
+    @cached_property
+    def _loaded_judge(self) -> Judge:
+        load = partial(as_model, beside=self.reader)
+        device = str(self.reader.net.device)
+        return as_judge(self.judge, device, cache_of(self.reader), load)
+
+    def _supported(
+        self, rows: list[CheckedAnswer], contexts: list[Passages]
+    ) -> list[CheckedAnswer]:
+        return with_support(self._loaded_judge, rows, contexts)
 
     def score_chunk(
-        self, prompts: Sequence[object], responses: Sequence[str | None]
+        self,
+        prompts: Sequence[object],
+        responses: Sequence[str | None],
+        contexts: Column = None,
+        *,
+        samples: Column = None,
+        logprobs: Column = None,
     ) -> CheckScores:
         if self.writer is None and None in responses:
             raise InputError(
                 f"Row {responses.index(None) + 1} has no response, and this student "
                 f"cannot write one. Give the response of {self.settings['model']}."
             )
+        system = self.settings["system"]
+        cases = as_cases(prompts, responses, contexts, None, logprobs, system)
         answers: list[CheckedAnswer] = []
         with progress("Check", len(prompts), "answer") as bar:
             for start in range(0, len(prompts), _AT_ONCE):
-                at = slice(start, start + _AT_ONCE)
-                answers += self._read(prompts[at], responses[at])
-                bar.update(len(prompts[at]))
-        return self._as_scores(answers)
+                part = cases[start : start + _AT_ONCE]
+                answers += within_reach(self._read, part)
+                bar.update(len(part))
+        return self._as_scores(
+            [replace(answer, prompt=prompt) for answer, prompt in zip(answers, prompts)]
+        )
 
     def _own_parts(self) -> tuple[dict[str, object], dict[str, Floats]]:
         fields = {
@@ -246,11 +316,13 @@ def teacher_inputs(answers: Sequence[CheckedAnswer]) -> CheckInputs:
             answer.agreement,
             answer.trust,
             log_doubt(answer.logprob),
+            np.fmin(weakest(answer.sentences, "agreement") - answer.agreement, 0),
+            support_logit(answer),
         ]
         for answer in answers
     ]
     no_states = np.zeros((len(answers), 0), np.float32)
-    return CheckInputs(as_floats(scores).reshape(len(answers), 4), no_states)
+    return CheckInputs(as_floats(scores).reshape(len(answers), 6), no_states)
 
 # %% ../../nbs/internals/students/checker.ipynb #ac05736d
 _TEACHER_SETTINGS = (
@@ -263,12 +335,6 @@ class RescoringStudent(CheckStudent):
 
     kind = "check-scores"
 
-    def __init__(
-        self, head: CheckHead, settings: dict[str, Any], writer: Model | None
-    ) -> None:
-        super().__init__(head, settings, writer)
-        self.judge: JudgeLike = settings["judge"]  # set it if yours had no name
-
     @cached_property
     def teacher(self) -> Check:
         "The teacher, which connects to the writer when it is first needed."
@@ -277,19 +343,28 @@ class RescoringStudent(CheckStudent):
 
     def rescore(self, scores: CheckScores) -> CheckScores:
         "The student's confidence in answers that the teacher has already checked."
-        confidences = self.head.confidence(teacher_inputs(scores.answers))
+        confidences = self._confidence(teacher_inputs(scores.answers), scores.answers)
         answers = [
             replace(answer, confidence=float(value))
-            if answer.status == "ok"
+            if answer.status in SCORED
             else answer
             for answer, value in zip(scores, confidences)
         ]
         return self._as_scores(answers)
 
     def score_chunk(
-        self, prompts: Sequence[object], responses: Sequence[str | None]
+        self,
+        prompts: Sequence[object],
+        responses: Sequence[str | None],
+        contexts: Column = None,
+        *,
+        samples: Column = None,
+        logprobs: Column = None,
     ) -> CheckScores:
-        return self.rescore(self.teacher.score_chunk(prompts, responses))
+        scores = self.teacher.score_chunk(
+            prompts, responses, contexts, samples=samples, logprobs=logprobs
+        )
+        return self.rescore(scores)
 
     def _own_parts(self) -> tuple[dict[str, object], dict[str, Floats]]:
         return {}, {}

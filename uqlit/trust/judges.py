@@ -20,8 +20,8 @@ from ..models.protocols import Model
 from .values import spelled_out
 
 # %% auto #0
-__all__ = ['Verdict', 'Compute', 'Pair', 'Judge', 'EntailingJudge', 'NamedJudge', 'judge_name', 'FunctionJudge', 'exact', 'Memo',
-           'CheckedJudge', 'expected_rating', 'ModelJudge']
+__all__ = ['Verdict', 'Compute', 'Pair', 'Judge', 'EntailingJudge', 'InferringJudge', 'NamedJudge', 'judge_name', 'FunctionJudge',
+           'exact', 'Memo', 'CheckedJudge', 'expected_rating', 'ModelJudge']
 
 # %% ../../nbs/internals/trust/judges.ipynb #7865f6ee
 class Pair(NamedTuple):
@@ -47,6 +47,15 @@ class EntailingJudge(Protocol):
     "A judge that also gives the probability that each first answer entails its second."
 
     def entails(self, pairs: Sequence[Pair]) -> Floats: ...
+
+
+@runtime_checkable
+class InferringJudge(Protocol):
+    "A judge that tells a contradiction from a claim that is only not made."
+
+    def infer(self, pairs: Sequence[Pair]) -> Floats:
+        "The (pairs, 2) chances that the first text entails and contradicts the second."
+        ...
 
 
 @runtime_checkable

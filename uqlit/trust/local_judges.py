@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from transformers.utils.generic import ModelOutput
 
 from ..core.arrays import Floats, as_floats
 from ..core.cache import Cache
-from ..core.messages import InputError
+from ..core.messages import InputError, warn
 from ..core.storage import PathLike
 from ..models.loading import as_model
 from ..models.protocols import Model
@@ -273,6 +273,24 @@ class EntailmentJudge:
         entails: dict[Pair | Relation, float] = dict(zip(to_read, verdicts[:, 0]))
         entails.update((ruled, ways[0]) for ruled, ways in _ENTAILS.items())
         return as_floats([min(entails[part] for part in row) for row in parts])
+
+    def infer(self, pairs: Sequence[Pair]) -> Floats:
+        "The encoder's own verdicts. It gives none on a script that it cannot read."
+        readable = [not self._is_unread(pair.second) for pair in pairs]
+        verdicts = np.zeros((len(pairs), 2))
+        verdicts[readable] = self._inferred(list(compress(pairs, readable)))
+        return verdicts
+
+    def _is_unread(self, text: str) -> bool:
+        words = [] if text.isascii() else re.findall(r"[^\W\d_]+", text)
+        foreign = [word for word in words if is_foreign(self.encoder, word)]
+        if 2 * len("".join(foreign)) <= len("".join(words)):
+            return False
+        warn(
+            f"The judge {self.encoder.name} cannot read some of these sentences, and "
+            "only their words and numbers are compared. Use a multilingual judge."
+        )
+        return True
 
     def forget(self) -> None:
         "Drop the verdicts that are held in memory."
