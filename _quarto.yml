@@ -129,6 +129,7 @@ website:
                   - internals/models/local/generation.ipynb
                   - internals/models/local/reading.ipynb
                   - internals/models/local/model.ipynb
+                  - internals/models/local/beam.ipynb
               - section: hosted
                 contents:
                   - internals/models/hosted/schema.ipynb
@@ -192,6 +193,7 @@ website:
               - internals/teachers/array.ipynb
               - internals/teachers/adapters.ipynb
               - internals/teachers/laplace.ipynb
+              - internals/teachers/shares.ipynb
           - section: evaluation
             contents:
               - internals/evaluation/bootstrap.ipynb

@@ -6,8 +6,10 @@
 from __future__ import annotations
 
 import tomllib
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from ..core import limits
@@ -19,16 +21,41 @@ from .records import read_text
 # %% auto #0
 __all__ = ['Message', 'Example', 'TASK_FORMAT', 'lead_in', 'Prompt', 'Task']
 
-# %% ../../nbs/internals/data/task.ipynb #01c5f6e8
-Message = dict[str, str]  # {"role": ..., "content": ...}
-Example = tuple[str, str]  # a text and its label
+# %% ../../nbs/internals/data/task.ipynb #cb467fba
+# How Unicode's names begin for scripts without spaces, and for their punctuation.
+_UNSPACED = (
+    "CJK", "IDEOGRAPHIC", "FULLWIDTH", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA",
+    "HALFWIDTH IDEOGRAPHIC", "BOPOMOFO", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN",
+)  # fmt: skip
+
+
+def _opens(line: str) -> bool:
+    "Does `line` end with a quote, a bracket or a mark of emphasis that is still open?"
+    last = line[-1]
+    if last == '"':
+        return line.count(last) % 2 == 1
+    if last in "*`":  # these come in runs, as in **bold**
+        return sum(mark == last for mark, _ in groupby(line)) % 2 == 1
+    return last in "'<¿¡" or unicodedata.category(last) in ("Ps", "Pi")
+
+
+def _is_unspaced(line: str) -> bool:
+    "Does `line` end in a script without spaces, closing quotes and brackets aside?"
+    closers = [mark for mark in line if unicodedata.category(mark) in ("Pe", "Pf")]
+    last = line.rstrip("".join(closers))[-1:] or line[-1]
+    return unicodedata.name(last, "").startswith(_UNSPACED)
 
 
 def lead_in(before: str) -> str:
     "The space, if any, that goes between `before` and a label."
-    if not before or before[-1].isspace() or before[-1] in "\"'“([*":
+    if not before or before[-1].isspace():
         return ""
-    return " "
+    line = before.splitlines()[-1]
+    return "" if _opens(line) or _is_unspaced(line) else " "
+
+# %% ../../nbs/internals/data/task.ipynb #01c5f6e8
+Message = dict[str, str]  # {"role": ..., "content": ...}
+Example = tuple[str, str]  # a text and its label
 
 
 @dataclass(frozen=True)
@@ -40,6 +67,7 @@ class Prompt:
     after: str
     answer: str  # how the reply begins; the label comes next
     examples: tuple[Example, ...] = ()
+    beam: int | None = None  # lets a local model follow only so many of the labels
 
     def messages(self) -> list[Message]:
         "The chat up to the reply, with each solved example as an earlier exchange."

@@ -5,7 +5,9 @@
 # %% ../../nbs/03_prompt_ensemble.ipynb #8b76cc9b
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple, Self
 
@@ -13,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
-from ..bayespe import label_bias, prompt_weights
+from ..bayespe import prompt_weights
 from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, check_choice, check_count, progress, warn
 from ..core.processes import map_distributed
@@ -26,6 +28,7 @@ from ..models.protocols import Distributed, LabelScores, Model
 from ..students.teacher import RECIPES
 from .base import Ensemble, PromptWeighted
 from .calibration import calibrate
+from .shares import checked_shares, choose_bias
 
 # %% auto #0
 __all__ = ['score_texts', 'deal_examples', 'solved_examples', 'PromptFit', 'fit_prompts', 'PromptEnsemble']
@@ -37,10 +40,12 @@ def _score_chunk(
     examples: Sequence[tuple[Example, ...]],  # the solved examples of each prompt
     texts: list[str],
     advance: Callable[[int], object],  # moves the progress bar
+    beam: int | None,
 ) -> dict[str, LabelScores]:
     "Each text's scores under every prompt, from one call of the model."
     size = len(task.prompts)
     prompts = [task.prompt(n, text, examples[n]) for text in texts for n in range(size)]
+    prompts = [replace(prompt, beam=beam) for prompt in prompts]
     logprobs, status = model.label_logprobs(prompts, task.labels, advance)
     scores = {}
     for i, text in enumerate(texts):
@@ -50,7 +55,11 @@ def _score_chunk(
 
 # %% ../../nbs/03_prompt_ensemble.ipynb #905caeeb
 def score_texts(
-    model: Model, task: Task, examples: Sequence[tuple[Example, ...]], texts: list[str]
+    model: Model,
+    task: Task,
+    examples: Sequence[tuple[Example, ...]],
+    texts: list[str],
+    beam: int | None = None,  # see "Many classes"
 ) -> dict[str, LabelScores]:
     "For each distinct text, its scores under every prompt."
     distinct = list(dict.fromkeys(texts))
@@ -60,7 +69,7 @@ def score_texts(
     with progress("Teacher", total, "prompt") as bar:
         for start in range(0, len(distinct), at_once):
             chunk = distinct[start : start + at_once]
-            scores |= _score_chunk(model, task, examples, chunk, bar.update)
+            scores |= _score_chunk(model, task, examples, chunk, bar.update, beam)
     return scores
 
 # %% ../../nbs/03_prompt_ensemble.ipynb #f213d37a
@@ -113,17 +122,6 @@ def solved_examples(
     dealt = deal_examples(usable_labels, len(task.prompts), shots, seed)
     return [tuple((texts[i], task.labels[y[i]]) for i in rows) for rows in dealt]
 
-# %% ../../nbs/03_prompt_ensemble.ipynb #4b47221d
-def _measured_bias(logprobs: Floats, y: NDArray[np.int64]) -> Floats:
-    "Each prompt's label bias, or zeros if there are too few texts to tell."
-    if len(y) >= 10:
-        return label_bias(logprobs, y)
-    warn(
-        f"{len(y)} texts are too few to measure the label bias, so it stays in. "
-        "Fit on ten or more."
-    )
-    return np.zeros(logprobs.shape[1:])
-
 # %% ../../nbs/03_prompt_ensemble.ipynb #b224841b
 class PromptFit(NamedTuple):
     "What a teacher learns about its prompts."
@@ -139,13 +137,14 @@ def fit_prompts(
     recipe: str = "default",
     temperature: float | None = None,
     seed: int = 0,
+    shares: Floats | None = None,  # (classes,) how frequent each class is
 ) -> PromptFit:
     "The bias, scale and weight of each prompt."
     _, prompts, classes = logprobs.shape
     scale = np.ones(prompts)
     bias = np.zeros((prompts, classes))
     if recipe == "default":
-        bias = _measured_bias(logprobs, y)
+        bias = choose_bias(logprobs, y, shares)
 
     labelled = y != UNLABELLED
     if not labelled.any():
@@ -169,9 +168,26 @@ def _check_mass(mass: Floats, task: Task) -> None:
             f"leads into them better than {task.answer[0]!r}."
         )
 
+# %% ../../nbs/03_prompt_ensemble.ipynb #a82e6924
+def _beam_width(task: Task, recipe: str) -> int | None:
+    return 4 if recipe == "default" and len(task.labels) > 12 else None
+
+# %% ../../nbs/03_prompt_ensemble.ipynb #8cfa0eb8
+def _typical(texts: list[str], count: int = 8) -> list[str]:
+    "Up to `count` distinct texts, at even quantiles of length."
+    distinct = dict.fromkeys(text for text in texts if not is_blank(text))
+    by_length = sorted(distinct, key=len)
+    count = min(count, len(by_length))
+    return [by_length[int((n + 0.5) * len(by_length) / count)] for n in range(count)]
+
 # %% ../../nbs/03_prompt_ensemble.ipynb #4591ca9c
 class PromptEnsemble(Ensemble, PromptWeighted):
     "A teacher that asks one model the same question in several ways (BayesPE)."
+
+    # A teacher that was pickled without these has them from here.
+    _beam: int | None = None
+    _shares: Floats | None = None
+    _timed: dict[str, LabelScores] | None = None
 
     def __init__(
         self,
@@ -182,6 +198,7 @@ class PromptEnsemble(Ensemble, PromptWeighted):
         recipe: str = "default",  # "paper" keeps the label bias, and does not calibrate
         temperature: float | None = None,  # of the weights; `None`: the label count
         seed: int = 0,
+        class_shares: Mapping[str, float] | None = None,  # if the classes are uneven
     ) -> None:
         check_choice("recipe", recipe, RECIPES)
         check_count("shots", shots, 0)
@@ -190,6 +207,14 @@ class PromptEnsemble(Ensemble, PromptWeighted):
                 "Expected a Task, such as Task(['no', 'yes']), "
                 f"not a {type(task).__name__}."
             )
+        if class_shares is not None:
+            if recipe == "paper":
+                raise InputError(
+                    "The paper's recipe keeps the label bias, so it has no use for "
+                    "class shares. Leave out one of the two."
+                )
+            self._shares = checked_shares(class_shares, task.labels)
+        self._beam = _beam_width(task, recipe)
         self.model = as_model(model)
         self.task = task
         self.classes = list(task.labels)
@@ -207,6 +232,7 @@ class PromptEnsemble(Ensemble, PromptWeighted):
         self.label_mass_: Floats = np.full(size, np.nan)
         self.examples_: list[tuple[Example, ...]] = [()] * size
         self._seen: dict[str, LabelScores] = {}
+        self._timed = None
 
     def __repr__(self) -> str:
         prompts = f"{len(self.weights_)} prompts"
@@ -217,9 +243,10 @@ class PromptEnsemble(Ensemble, PromptWeighted):
         rows = as_texts(texts)
         y = encode_labels(labels, self.classes, len(rows))
         examples = solved_examples(self.task, rows, y, self.shots, self.seed)
+        timed = self._timed if examples == self.examples_ else None
         self._reset()
         self.examples_ = examples
-        logprobs = self._ask_and_keep(rows)
+        logprobs = self._ask_and_keep(rows, timed or {})
 
         shown = {text for of_prompt in examples for text, _ in of_prompt}
         is_example = np.array([text in shown for text in rows], bool)
@@ -232,15 +259,28 @@ class PromptEnsemble(Ensemble, PromptWeighted):
         self.label_mass_ = np.exp(logprobs[usable]).sum(-1).mean(0)
         _check_mass(self.label_mass_, self.task)
         self.bias_, self.scale_, self.weights_ = fit_prompts(
-            logprobs[usable], y[usable], self.recipe, self.temperature, self.seed
+            logprobs[usable],
+            y[usable],
+            self.recipe,
+            self.temperature,
+            self.seed,
+            self._shares,
         )
         return self
+
+    def seconds_per_text(self, texts: Iterable[str]) -> float:
+        "Time a few of `texts`. Their scores are kept for `fit`, unless it adds shots."
+        typical = _typical(as_texts(texts))
+        if not typical:
+            return 0.0
+        start = time.perf_counter()
+        self._timed = self._ask(typical)
+        return (time.perf_counter() - start) / len(typical)
 
     def members(self, texts: Iterable[str]) -> Floats:
         "Each prompt's probabilities, of shape (texts, prompts, classes)."
         rows = as_texts(texts)
-        new = self._ask([text for text in rows if text not in self._seen])
-        probs, _ = self._corrected([self._seen.get(text) or new[text] for text in rows])
+        probs, _ = self._corrected(self._recall(rows, self._seen))
         return probs
 
     def _score(self, texts: list[str]) -> tuple[Floats, list[str]]:
@@ -248,12 +288,19 @@ class PromptEnsemble(Ensemble, PromptWeighted):
         return self._corrected([scores[text] for text in texts])
 
     def _ask(self, texts: list[str]) -> dict[str, LabelScores]:
-        return score_texts(self.model, self.task, self.examples_, texts)
+        return score_texts(self.model, self.task, self.examples_, texts, self._beam)
 
-    def _ask_and_keep(self, texts: list[str]) -> Floats:
+    def _recall(
+        self, texts: list[str], known: dict[str, LabelScores]
+    ) -> list[LabelScores]:
+        "Each text's scores. The model is asked for those that are not `known`."
+        new = self._ask([text for text in texts if text not in known])
+        return [known.get(text) or new[text] for text in texts]
+
+    def _ask_and_keep(self, texts: list[str], known: dict[str, LabelScores]) -> Floats:
         "The raw log-probabilities. If several processes run, each asks for a share."
         distinct = list(dict.fromkeys(texts))
-        scores = map_distributed(lambda part: list(self._ask(part).values()), distinct)
+        scores = map_distributed(lambda part: self._recall(list(part), known), distinct)
         self._seen = dict(zip(distinct, scores))
         return _stacked([self._seen[text] for text in texts], self.task).logprobs
 

@@ -21,8 +21,8 @@ from .tokens import Query, Tokens, shared_length
 from .tree import TokenTree, additive_mask, takes_tree, tree_inputs
 
 # %% auto #0
-__all__ = ['Rows', 'exclusive', 'Readout', 'halfway', 'pool', 'gather', 'read_tree', 'tree_passes', 'read_trees', 'padded',
-           'read_batch', 'batch_passes', 'fits_tree', 'read_all']
+__all__ = ['Rows', 'exclusive', 'Readout', 'halfway', 'pool', 'gather', 'read_tree', 'tree_passes', 'opening_length',
+           'run_opening', 'read_trees', 'padded', 'last_logits', 'read_batch', 'batch_passes', 'fits_tree', 'read_all']
 
 # %% ../../../nbs/internals/models/local/readout.ipynb #c98d9877
 @lru_cache(maxsize=256)
@@ -196,7 +196,7 @@ def tree_passes(
     yield numbers
 
 # %% ../../../nbs/internals/models/local/readout.ipynb #960fd821
-def _opening_length(queries: Sequence[Query]) -> int:
+def opening_length(queries: Sequence[Query]) -> int:
     "How many shared tokens can be cached: none whose hidden state a readout needs."
     contexts = [query.context for query in queries]
     before_last_token = min(map(len, contexts)) - 1
@@ -204,18 +204,24 @@ def _opening_length(queries: Sequence[Query]) -> int:
     return min(shared_length(contexts), before_last_token, *span_starts)
 
 
+def run_opening(net: PreTrainedModel, opening: Tokens) -> DynamicCache:
+    "A cache that holds the keys and values of `opening`."
+    cache = DynamicCache()
+    if opening:
+        input_ids = torch.tensor([opening], device=net.device)
+        net(input_ids=input_ids, cache=cache, use_cache=True, logits_to_keep=1)
+    return cache
+
+
 def read_trees(
     net: PreTrainedModel, queries: Sequence[Query], members: list[int], budget: int
 ) -> Iterator[tuple[list[int], Readout]]:
     "Score the queries numbered `members`, which have a common opening, pass by pass."
-    past = _opening_length([queries[number] for number in members])
+    past = opening_length([queries[number] for number in members])
     passes = list(tree_passes(queries, members, past, budget))
     cache = None
     if past and len(passes) > 1:
-        cache = DynamicCache()
-        opening = queries[members[0]].context[:past]
-        input_ids = torch.tensor([opening], device=net.device)
-        net(input_ids=input_ids, cache=cache, use_cache=True, logits_to_keep=1)
+        cache = run_opening(net, queries[members[0]].context[:past])
     for numbers in passes:
         yield numbers, read_tree(net, [queries[number] for number in numbers], cache)
 
@@ -269,6 +275,14 @@ def _run_causal(
         hidden=output.hidden_states[-1][:, -keep:],
         middle=halfway(output.hidden_states),
     )
+
+
+def last_logits(net: PreTrainedModel, sequences: list[Tokens]) -> Tensor:
+    "The logits of the token that follows each of `sequences`."
+    shortest = min(map(len, sequences))
+    logits = _run_causal(net, sequences, start=shortest - 1).logits
+    columns = [len(sequence) - shortest for sequence in sequences]
+    return logits[list(range(len(sequences))), columns]
 
 # %% ../../../nbs/internals/models/local/readout.ipynb #a2379522
 def _side_by_side(net: PreTrainedModel) -> bool:

@@ -37,15 +37,19 @@ class TokenTree:
         "The node for `token` below `node`, or `ROOT` if there is none."
         return self._children.get((node, token), ROOT)
 
+    def new_node(self, token: int, parent: int) -> int:
+        "Add a node for `token` below `parent`, whether or not it has one already."
+        self.tokens.append(token)
+        self.parents.append(parent)
+        self.depths.append(0 if parent == ROOT else self.depths[parent] + 1)
+        return len(self) - 1
+
     def add(self, tokens: Iterable[int], node: int = ROOT) -> list[int]:
         "Hang `tokens` below `node`. Returns `node`, then the node of each token."
         path = [node]
         for token in tokens:
             if (node, token) not in self._children:
-                self._children[node, token] = len(self)
-                self.tokens.append(token)
-                self.parents.append(node)
-                self.depths.append(0 if node == ROOT else self.depths[node] + 1)
+                self._children[node, token] = self.new_node(token, node)
             node = self._children[node, token]
             path.append(node)
         return path
@@ -67,13 +71,14 @@ def additive_mask(sees: Tensor, net: PreTrainedModel) -> Tensor:
 
 
 def tree_inputs(
-    tree: TokenTree, net: PreTrainedModel, past: int = 0
+    tree: TokenTree, net: PreTrainedModel, past: int = 0, done: int = 0
 ) -> dict[str, Tensor]:
     "The arguments that make `net` run `tree` in one pass."
-    sees = np.pad(ancestors(tree.parents), ((0, 0), (past, 0)), constant_values=True)
+    sees = ancestors(tree.parents)[done:]
+    sees = np.pad(sees, ((0, 0), (past, 0)), constant_values=True)
     return {
-        "input_ids": torch.tensor([tree.tokens], device=net.device),
-        "position_ids": torch.tensor([tree.depths], device=net.device) + past,
+        "input_ids": torch.tensor([tree.tokens[done:]], device=net.device),
+        "position_ids": torch.tensor([tree.depths[done:]], device=net.device) + past,
         "attention_mask": additive_mask(torch.from_numpy(sees), net)[None, None],
     }
 
