@@ -186,6 +186,7 @@ website:
               - internals/students/check_distillation.ipynb
               - internals/students/check_head.ipynb
               - internals/students/checker.ipynb
+              - internals/students/neighbours.ipynb
           - section: teachers
             contents:
               - internals/teachers/base.ipynb
@@ -204,6 +205,7 @@ website:
               - internals/evaluation/report.ipynb
               - internals/evaluation/answers.ipynb
               - internals/evaluation/check_report.ipynb
+              - internals/evaluation/held_out.ipynb
           - section: bench
             contents:
               - internals/bench/timing.ipynb

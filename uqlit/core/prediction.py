@@ -36,6 +36,9 @@ class Prediction:
     accept: NDArray[np.bool_] | None = None  # from a student with a threshold
     label_sets: list[list[str] | None] | None = None  # from one with a `set_rule`
     alpha0: Floats | None = None  # a student's total evidence; NaN for a softmax head
+    # from a student: is the text unlike those that it learned from?
+    unfamiliar: NDArray[np.bool_] | None = None
+    novelty: Floats | None = None  # the score behind that flag, which is set above 1
 
     @property
     def confidence(self) -> Floats:
@@ -69,6 +72,8 @@ class Prediction:
                 None if labels is None else " | ".join(labels)
                 for labels in self.label_sets
             ]
+        if self.unfamiliar is not None:
+            columns["unfamiliar"] = self.unfamiliar
         return pd.DataFrame(columns)
 
     def __len__(self) -> int:

@@ -7,17 +7,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, as_floats
+from .messages import warn
 
 # %% auto #0
-__all__ = ['Threshold', 'SetRule']
+__all__ = ['LOWEST', 'UNFAMILIAR_SHARE', 'Threshold', 'warn_if_other_score', 'SetRule', 'warn_if_shifted']
 
 # %% ../../nbs/internals/core/rules.ipynb #cd5d4e8c
+LOWEST = float(np.finfo(float).min)  # the threshold that every score passes
+
+
 @dataclass(frozen=True)
 class Threshold:
     "Accept a row if its score is above `value`."
@@ -28,6 +32,8 @@ class Threshold:
     rows: int  # labelled rows that it was chosen on
     accepted: int  # of those
     errors: int  # among the accepted
+    # what it was chosen on: "confidence", "trust" or "plain numbers"
+    score: str = field(default="confidence", compare=False)
 
     def accepts(self, scores: ArrayLike) -> NDArray[np.bool_]:
         "Which of `scores` pass."
@@ -46,11 +52,23 @@ class Threshold:
             )
         if self.accepted == self.rows:
             rule = "Accept every scored row"
+        elif self.value == LOWEST:
+            rule = "Accept every row that is not unfamiliar"
         else:
             rule = f"Accept scores above {self.value:.4f}"
         return (
             f"{rule}: {guarantee}. That accepts {self.accepted} "
             f"of {self.rows} held-out rows, with {self.errors} errors."
+        )
+
+# %% ../../nbs/internals/core/rules.ipynb #d08b9b67
+def warn_if_other_score(threshold: Threshold | None, remedy: str) -> None:
+    "Warn if a student's `threshold` may not have been chosen on its confidence."
+    if threshold and threshold.score != "confidence":
+        warn(
+            f"This threshold was chosen on {threshold.score}, but a student compares "
+            "it with the score `confidence`. If it was chosen on any other, such as "
+            f"`epistemic` or `trust`, its guarantee does not hold. {remedy}"
         )
 
 # %% ../../nbs/internals/core/rules.ipynb #86960c1f
@@ -76,4 +94,20 @@ class SetRule:
         return (
             f"Sets keep labels from probability {self.least:.4f}, "
             f"and hold the true one {self.coverage * 100:g}% of the time."
+        )
+
+# %% ../../nbs/internals/core/rules.ipynb #3d90a808
+UNFAMILIAR_SHARE = 0.05
+
+
+def warn_if_shifted(unfamiliar_count: int, rows: int) -> None:
+    "Warn if many more of `rows` scored texts are unfamiliar than expected."
+    share = 2 * UNFAMILIAR_SHARE
+    deviation = math.sqrt(rows * share * (1 - share))
+    if unfamiliar_count >= max(rows * share + 3 * deviation, 5):
+        warn(
+            f"{unfamiliar_count} of {rows} texts ({unfamiliar_count / rows:.0%}) are "
+            f"unfamiliar, where about {UNFAMILIAR_SHARE:.0%} are expected. They are "
+            "unlike the texts that the student learned from, so its accuracy and its "
+            "guarantees may not hold. Label a sample of them to check."
         )

@@ -13,7 +13,7 @@ import numpy as np
 from ..core.messages import InputError, check_share
 from ..core.prediction import Prediction
 from ..core.rules import SetRule
-from ..metrics import judged_rows
+from .held_out import class_numbers
 
 # %% auto #0
 __all__ = ['rank_for', 'choose_sets']
@@ -41,11 +41,13 @@ def choose_sets(
     prediction: Prediction,  # of rows that nothing was trained or tuned on
     labels: Iterable[object],
     coverage: float = 0.9,
+    *,
+    out_of_scope: object = None,  # the label of rows in no class; they are left out
 ) -> SetRule:
     "Choose a rule whose sets of labels hold the true one with probability `coverage`."
-    probs, y = judged_rows(prediction, labels)
-    rows = len(y)
-    true_label_probs = probs[np.arange(rows), y]
+    y = class_numbers(prediction, labels, out_of_scope)
+    true_label_probs = prediction.probs[y >= 0, y[y >= 0]]
+    rows = len(true_label_probs)
     descending = np.sort(true_label_probs)[::-1]
     cutoff = descending[rank_for(rows, coverage) - 1]
     return SetRule(float(cutoff), coverage, rows)

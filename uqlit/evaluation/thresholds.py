@@ -17,10 +17,10 @@ from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, check_share, warn
 from ..core.prediction import Prediction
 from ..core.rules import Threshold
-from ..core.texts import as_list
+from ..core.texts import UNLABELLED, as_list
 from ..core.verdicts import as_verdicts as as_verdicts
 from ..core.verdicts import verdicts_for
-from ..metrics import judged_rows
+from .held_out import class_numbers
 from ..trust.scores import TrustScores
 
 # %% auto #0
@@ -80,11 +80,15 @@ def check_enough(
 def _scores_and_outcomes(
     scores: Prediction | CheckScores | TrustScores | Iterable[float],
     truth: Iterable[object],
+    out_of_scope: object,
 ) -> tuple[Floats, NDArray[np.bool_]]:
     "The score of each row and whether it is right, for the rows that have both."
     if isinstance(scores, Prediction):
-        probs, y = judged_rows(scores, truth)
-        return probs.max(-1), probs.argmax(-1) == y
+        y = class_numbers(scores, truth, out_of_scope)
+        values = scores.confidence
+        if scores.unfamiliar is not None:
+            values = np.where(scores.unfamiliar, np.finfo(float).min, values)
+        return values[y != UNLABELLED], (scores.probs.argmax(-1) == y)[y != UNLABELLED]
     if isinstance(scores, CheckScores):
         values = scores.confidence
     elif isinstance(scores, TrustScores):
@@ -105,9 +109,11 @@ def choose_threshold(
     truth: Iterable[object],
     max_error: float = 0.05,  # among accepted rows
     confidence: float = 0.95,  # that this holds
+    *,
+    out_of_scope: object = None,  # the label of rows in no class: errors if accepted
 ) -> Threshold:
     "Choose a threshold above which rows are wrong at most `max_error` of the time."
-    values, right = _scores_and_outcomes(scores, truth)
+    values, right = _scores_and_outcomes(scores, truth, out_of_scope)
     check_enough(len(values), max_error, confidence)
     threshold = learn_then_test(values, right, max_error, confidence)
     if threshold.value is None:

@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import torch
+from numpy.typing import ArrayLike
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 import uqlit
 from .. import dirichlet
@@ -19,7 +22,7 @@ from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, progress
 from ..core.prediction import Prediction
 from ..core.processes import is_main_process
-from ..core.rules import SetRule, Threshold
+from ..core.rules import SetRule, Threshold, warn_if_other_score, warn_if_shifted
 from ..core.status import report_status
 from ..core.storage import PathLike, write_json
 from ..core.texts import as_texts
@@ -29,8 +32,10 @@ from ..models.local.model import evaluating, row_status
 from ..models.local.readout import Readout
 from .body import Body
 from .card import write_card
+from .familiarity import fade, unfamiliarity_at
 from .folder import MANIFEST, Manifest, new_folder
 from .heads import Head, make_head
+from .neighbours import Neighbours
 from .training import Epoch
 
 # %% auto #0
@@ -61,22 +66,31 @@ _CHUNK = 2048
 
 
 def one_pass(
-    body: Body, head: Head, texts: Sequence[str], task: Task, own_labels: bool
+    body: Body,
+    head: Head,
+    texts: Sequence[str],
+    task: Task,
+    own_labels: bool,
+    neighbours: Neighbours | None = None,  # to tell unfamiliar texts by
 ) -> Prediction:
     "What `body` and `head` say about each text."
     probs = np.full((len(texts), len(task.labels)), np.nan)
     alpha0 = np.full(len(texts), np.nan)
+    novelty = np.full(len(texts), np.nan)
     status: list[str] = []
     with evaluating(body), progress("Student", len(texts), "text") as bar:
         for start in range(0, len(texts), _CHUNK):
             chunk = slice(start, start + _CHUNK)
             queries = body.queries(texts[chunk], task)
             for numbers, readout in body.read(queries):
-                log_probs, evidence = head(on_cpu(readout), own_labels)
+                readout = on_cpu(readout)
+                log_probs, evidence = head(readout, own_labels)
                 rows = np.add(numbers, start)
                 probs[rows] = as_floats(log_probs.exp())
                 if evidence is not None:
                     alpha0[rows] = as_floats(evidence)
+                if neighbours:
+                    novelty[rows] = as_floats(neighbours(readout.pooled))
                 bar.update(len(numbers))
             finite = np.isfinite(probs[chunk]).all(-1)
             status.extend(map(row_status, queries, finite))
@@ -90,11 +104,23 @@ def one_pass(
         status=status,
         texts=texts,
         alpha0=alpha0,
+        unfamiliar=novelty > 1 if neighbours else None,
+        novelty=novelty if neighbours else None,
     )
+
+# %% ../../nbs/internals/students/classifier.ipynb #88ecef58
+def _faded(prediction: Prediction, novelty: Floats) -> Prediction:
+    "`prediction`, with less evidence where the text is novel."
+    evidence = torch.tensor(prediction.alpha0)
+    alpha0 = as_floats(fade(evidence, unfamiliarity_at(torch.tensor(novelty))))
+    _, aleatoric, epistemic = uncertainty(prediction.probs, alpha0)
+    return replace(prediction, alpha0=alpha0, aleatoric=aleatoric, epistemic=epistemic)
 
 # %% ../../nbs/internals/students/classifier.ipynb #3fc2917f
 class Student:
     "A one-pass classifier that knows its uncertainty. Made by `distill` or `load`."
+
+    neighbours: Neighbours | None = None  # of its training texts
 
     def __init__(self, body: Body, task: Task, settings: HeadSettings) -> None:
         self.task = task
@@ -111,7 +137,7 @@ class Student:
             alpha0=settings.alpha0,
         )
         self.history_: list[Epoch] = []
-        self.threshold: Threshold | None = None
+        self.threshold = None
         self.set_rule: SetRule | None = None
 
     def __repr__(self) -> str:
@@ -132,6 +158,28 @@ class Student:
     def head_settings(self) -> HeadSettings:
         return self._settings
 
+    @property
+    def threshold(self) -> Threshold | None:
+        "The confidence above which a row is accepted, unless it is unfamiliar."
+        threshold: Threshold | None = vars(self)["threshold"]
+        return threshold
+
+    @threshold.setter
+    def threshold(self, threshold: Threshold | None) -> None:
+        warn_if_other_score(
+            threshold,
+            "Give `choose_threshold` the prediction itself. To reject unfamiliar "
+            "rows, use the column `unfamiliar`: a threshold never accepts them.",
+        )
+        vars(self)["threshold"] = threshold  # where pickles have it
+
+    def learn_familiar(self, pooled: Tensor, probs: Tensor | ArrayLike) -> None:
+        "Keep what the trained student's features of its training texts look like."
+        pooled = pooled.detach().cpu()
+        self.neighbours = Neighbours.of(pooled, torch.tensor(as_floats(probs)))
+        if self._body.prompted:
+            self._head.finish(pooled[:: 1 + (len(pooled) - 1) // 2000])
+
     def predict(
         self,
         texts: Iterable[str],
@@ -147,16 +195,31 @@ class Student:
             )
         prediction = self.predict_chunk(as_texts(texts), task)
         report_status(prediction.status)
+        if prediction.unfamiliar is not None:
+            scored = np.isfinite(prediction.total)
+            warn_if_shifted(int(prediction.unfamiliar.sum()), int(scored.sum()))
         return prediction
 
     def predict_chunk(self, texts: Sequence[str], task: Task) -> Prediction:
         "Classify checked texts, and leave it to the caller to report their statuses."
         own_labels = task.labels == self.classes
-        prediction = one_pass(self._body, self._head, texts, task, own_labels)
-        if self.threshold and task == self.task:
+        if task != self.task:
+            return one_pass(self._body, self._head, texts, task, own_labels)
+        prediction = one_pass(
+            self._body, self._head, texts, task, own_labels, self.neighbours
+        )
+        fades = not self._body.prompted and self._settings.alpha0 is None
+        if fades and prediction.novelty is not None:
+            prediction = _faded(prediction, prediction.novelty)
+        return self._with_decisions(prediction)
+
+    def _with_decisions(self, prediction: Prediction) -> Prediction:
+        if self.threshold:
             accept = self.threshold.accepts(prediction.confidence)
+            if prediction.unfamiliar is not None:
+                accept &= ~prediction.unfamiliar
             prediction = replace(prediction, accept=accept)
-        if self.set_rule and task == self.task:
+        if self.set_rule:
             label_sets = self.set_rule.sets(prediction.probs, self.classes)
             prediction = replace(prediction, label_sets=label_sets)
         return prediction
@@ -174,12 +237,15 @@ class Student:
                 write_student(self, draft)
 
 # %% ../../nbs/internals/students/classifier.ipynb #5468ac98
-STUDENT_FORMAT = 1
+STUDENT_FORMAT = 2
+_NEIGHBOURS = "neighbours."
 
 
 def write_student(student: Student, folder: Path) -> None:
     "Write a student's files into an empty folder."
     state = student.head.state_dict()
+    if student.neighbours:
+        state |= student.neighbours.state_dict(prefix=_NEIGHBOURS)
     tensors = {name: tensor.contiguous() for name, tensor in state.items()}
     save_file(tensors, folder / "head.safetensors")
     history = [epoch for epoch in student.history_ if np.isfinite(epoch).all()]
@@ -202,7 +268,11 @@ def write_student(student: Student, folder: Path) -> None:
 def read_student(folder: Path, manifest: Manifest, body: Body) -> Student:
     "The student in `folder`, whose `body` has been read."
     student = Student(body, Task(**manifest["task"]), HeadSettings(**manifest["head"]))
-    student.head.load_state_dict(load_file(folder / "head.safetensors"))
+    state = load_file(folder / "head.safetensors")
+    if f"{_NEIGHBOURS}known" in state:
+        names = ("spread", "known", "marks")
+        student.neighbours = Neighbours(*(state.pop(_NEIGHBOURS + n) for n in names))
+    student.head.load_state_dict(state)
     student.history_ = [Epoch(**epoch) for epoch in manifest["history"]]
     student.threshold = manifest["threshold"] and Threshold(**manifest["threshold"])
     student.set_rule = manifest["set_rule"] and SetRule(**manifest["set_rule"])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 # %% auto #0
-__all__ = ['RANK', 'Gaussian', 'Familiarity', 'fade']
+__all__ = ['RANK', 'Gaussian', 'unfamiliarity_at', 'Familiarity', 'fade']
 
 # %% ../../nbs/internals/students/familiarity.ipynb #a25d0664
 RANK = 64
@@ -62,6 +62,11 @@ def _left_out_distances(states: Tensor) -> Tensor:
     return torch.cat(distances)
 
 # %% ../../nbs/internals/students/familiarity.ipynb #376e0e7c
+def unfamiliarity_at(z: Tensor) -> Tensor:
+    "How much to add to 1 / alpha0."
+    return (4 * (z - 1)).exp().clamp(max=10)
+
+
 class Familiarity(nn.Module):
     "How much to add to 1 / alpha0, for each text's features."
 
@@ -84,8 +89,7 @@ class Familiarity(nn.Module):
         median, high = self.marks.tolist()
         if high <= median:  # not fitted
             return self.marks.new_zeros(len(states))
-        exponent: Tensor = 4 * (self.cloud(states) - high) / (high - median)
-        return exponent.exp().clamp(max=10)
+        return unfamiliarity_at((self.cloud(states) - median) / (high - median))
 
 
 def fade(alpha0: Tensor, unfamiliarity: Tensor) -> Tensor:
