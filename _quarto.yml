@@ -206,6 +206,9 @@ website:
               - internals/evaluation/answers.ipynb
               - internals/evaluation/check_report.ipynb
               - internals/evaluation/held_out.ipynb
+              - internals/evaluation/advice.ipynb
+              - internals/evaluation/findings.ipynb
+              - internals/evaluation/page.ipynb
           - section: bench
             contents:
               - internals/bench/timing.ipynb

@@ -299,7 +299,11 @@ MOVED: dict[str, dict[str, str]] = {
             "parquet=parquet_records hub=hub_records records_of"
         ),
     },
-    "report": {"evaluation.report": "Findings verdict least_certain to_report"},
+    "report": {
+        "evaluation.findings": "Findings least_certain",
+        "evaluation.advice": "verdict",
+        "evaluation.report": "to_report",
+    },
     "rules": {"core.rules": "Threshold SetRule"},
     "scores": {
         "trust.scores": (

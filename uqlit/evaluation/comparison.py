@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from ..core.prediction import Prediction
 from ..core.texts import UNLABELLED, as_texts, encode_labels, is_blank
 from ..entropy import entropy
 from .bootstrap import bootstrap_interval
-from ..metrics import SCORES, judged_rows, nll
+from ..metrics import SCORES, calibration_error, ece, judged_rows, nll
 from ..trust.local_judges import EmbeddingJudge
 
 # %% auto #0
@@ -29,13 +29,29 @@ __all__ = ['NEVER_HELD_OUT', 'INVERSE_PENALTIES', 'intervals', 'deal_folds', 'ch
            'EmbeddingBaseline']
 
 # %% ../../nbs/internals/evaluation/comparison.ipynb #1945eb8c
+def _on_rows(
+    score: Callable[[Floats, NDArray[np.int64]], float],
+    probs: Floats,
+    y: NDArray[np.int64],
+) -> Callable[[NDArray[np.int64]], float]:
+    "`score` as a function of row numbers, which is quick however many the classes."
+    if score is ece:
+        confidence = probs.max(-1)
+        right = probs.argmax(-1) == y
+        return lambda rows: calibration_error(confidence[rows], right[rows])
+    # Every other score is a mean over rows.
+    of_row = as_floats([score(probs[[row]], y[[row]]) for row in range(len(y))])
+    return lambda rows: float(of_row[rows].mean())
+
+
 def _score_intervals(
     probs: Floats, y: NDArray[np.int64], resamples: int, seed: int
 ) -> Floats:
     "The low ends and the high ends, each in the order of `SCORES`."
+    statistics = [_on_rows(score, probs, y) for score in SCORES]
 
     def scores(rows: NDArray[np.int64]) -> list[float]:
-        return [score(probs[rows], y[rows]) for score in SCORES]
+        return [statistic(rows) for statistic in statistics]
 
     return bootstrap_interval(scores, len(y), resamples, seed)
 
