@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from ..core.selection import best_out_of_sample
 from ..metrics import nll
 
 # %% auto #0
-__all__ = ['Correction', 'fit_each', 'fit_correction', 'calibrate']
+__all__ = ['PENALTIES', 'Correction', 'fit_each', 'fit_correction', 'choose_penalty', 'calibrate']
 
 # %% ../../nbs/internals/teachers/calibration.ipynb #58e38d3f
 class Correction(NamedTuple):
@@ -90,10 +91,19 @@ def fit_correction(
     return correction.sharpened(math.exp(best.x)), weights
 
 # %% ../../nbs/internals/teachers/calibration.ipynb #02ffc3b1
-def calibrate(
-    z: Floats, y: NDArray[np.int64], temperature: float | None = None, seed: int = 0
-) -> tuple[Correction, Floats]:
-    "The correction that does best out of sample, and the weights that go with it."
+PENALTIES = (None, 100.0, 10.0, 1.0)
+
+
+def choose_penalty(
+    z: Floats,
+    y: NDArray[np.int64],
+    temperature: float | None,
+    seed: int,
+    penalties: Sequence[float | None] = PENALTIES,
+) -> float | None:
+    "The one of `penalties` that does best out of sample."
+    if len(penalties) == 1:
+        return penalties[0]
 
     def held_out(
         penalty: float | None, fit: NDArray[np.int64], test: NDArray[np.int64]
@@ -101,5 +111,12 @@ def calibrate(
         correction, weights = fit_correction(z[fit], y[fit], penalty, temperature)
         return weights @ correction.probs(z[test])
 
-    penalty = best_out_of_sample([None, 100.0, 10.0, 1.0], held_out, y, seed)
+    return best_out_of_sample(penalties, held_out, y, seed)
+
+
+def calibrate(
+    z: Floats, y: NDArray[np.int64], temperature: float | None = None, seed: int = 0
+) -> tuple[Correction, Floats]:
+    "The correction that does best out of sample, and the weights that go with it."
+    penalty = choose_penalty(z, y, temperature, seed)
     return fit_correction(z, y, penalty, temperature)

@@ -6,13 +6,14 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax, softmax
 
 from ..bayespe import prompt_weights
@@ -27,7 +28,7 @@ from ..models.loading import as_model
 from ..models.protocols import Distributed, LabelScores, Model
 from ..students.teacher import RECIPES
 from .base import Ensemble, PromptWeighted
-from .calibration import calibrate
+from .calibration import PENALTIES, choose_penalty, fit_correction
 from .shares import checked_shares, choose_bias
 
 # %% auto #0
@@ -129,6 +130,11 @@ class PromptFit(NamedTuple):
     bias: Floats  # (prompts, classes)
     scale: Floats  # (prompts,)
     weights: Floats  # (prompts,)
+    penalty: float | None = None  # that calibration chose
+
+    def probs(self, logprobs: Floats) -> Floats:
+        "Each prompt's corrected probabilities."
+        return as_floats(softmax(self.scale[:, None] * (logprobs - self.bias), -1))
 
 
 def fit_prompts(
@@ -138,6 +144,7 @@ def fit_prompts(
     temperature: float | None = None,
     seed: int = 0,
     shares: Floats | None = None,  # (classes,) how frequent each class is
+    penalties: Sequence[float | None] = PENALTIES,  # that calibration may choose
 ) -> PromptFit:
     "The bias, scale and weight of each prompt."
     _, prompts, classes = logprobs.shape
@@ -155,8 +162,9 @@ def fit_prompts(
         weights = prompt_weights(np.exp(z), y[labelled], temperature)
         return PromptFit(bias, scale, weights)
 
-    (scale, offsets), weights = calibrate(z, y[labelled], temperature, seed)
-    return PromptFit(bias - offsets / scale[:, None], scale, weights)
+    penalty = choose_penalty(z, y[labelled], temperature, seed, penalties)
+    (scale, offsets), weights = fit_correction(z, y[labelled], penalty, temperature)
+    return PromptFit(bias - offsets / scale[:, None], scale, weights, penalty)
 
 # %% ../../nbs/03_prompt_ensemble.ipynb #e775e7e6
 def _check_mass(mass: Floats, task: Task) -> None:
@@ -188,6 +196,7 @@ class PromptEnsemble(Ensemble, PromptWeighted):
     _beam: int | None = None
     _shares: Floats | None = None
     _timed: dict[str, LabelScores] | None = None
+    _penalty: float | None = None
 
     def __init__(
         self,
@@ -248,9 +257,7 @@ class PromptEnsemble(Ensemble, PromptWeighted):
         self.examples_ = examples
         logprobs = self._ask_and_keep(rows, timed or {})
 
-        shown = {text for of_prompt in examples for text, _ in of_prompt}
-        is_example = np.array([text in shown for text in rows], bool)
-        usable = ~np.isnan(logprobs).any((1, 2)) & ~is_example
+        usable = self._usable(rows, logprobs)
         if not usable.any():
             raise InputError(
                 "There is no text to fit on: every row is empty, "
@@ -258,15 +265,30 @@ class PromptEnsemble(Ensemble, PromptWeighted):
             )
         self.label_mass_ = np.exp(logprobs[usable]).sum(-1).mean(0)
         _check_mass(self.label_mass_, self.task)
-        self.bias_, self.scale_, self.weights_ = fit_prompts(
-            logprobs[usable],
-            y[usable],
-            self.recipe,
-            self.temperature,
-            self.seed,
-            self._shares,
-        )
+        fit = self._fit_prompts(logprobs[usable], y[usable], PENALTIES)
+        self.bias_, self.scale_, self.weights_, self._penalty = fit
         return self
+
+    def held_out(
+        self,
+        texts: Iterable[str],  # those given to `fit`
+        labels: Iterable[object] | None,
+        folds: ArrayLike,  # a number for each row
+    ) -> Floats:  # (rows, classes); NaN for a solved example or an unscored row
+        "Each row's probabilities, from a fit without the labels of its fold."
+        rows = as_texts(texts)
+        y = encode_labels(labels, self.classes, len(rows))
+        fold_of = np.asarray(folds)
+        with warnings.catch_warnings(action="ignore"):  # `fit` has given them
+            logprobs, _ = _stacked(self._recall(rows, self._seen), self.task)
+            usable = self._usable(rows, logprobs)
+            probs = np.full((len(rows), len(self.classes)), np.nan)
+            for fold in np.unique(fold_of[usable]):
+                test = usable & (fold_of == fold)
+                known = np.where(test, UNLABELLED, y)[usable]
+                fit = self._fit_prompts(logprobs[usable], known, [self._penalty])
+                probs[test] = fit.weights @ fit.probs(logprobs[test])
+        return probs
 
     def seconds_per_text(self, texts: Iterable[str]) -> float:
         "Time a few of `texts`. Their scores are kept for `fit`, unless it adds shots."
@@ -287,6 +309,18 @@ class PromptEnsemble(Ensemble, PromptWeighted):
         scores = self._ask(texts)
         return self._corrected([scores[text] for text in texts])
 
+    def _usable(self, texts: list[str], logprobs: Floats) -> NDArray[np.bool_]:
+        "Which rows have scores, and are not shown as solved examples?"
+        shown = {text for of_prompt in self.examples_ for text, _ in of_prompt}
+        is_example = np.array([text in shown for text in texts], bool)
+        return np.asarray(~np.isnan(logprobs).any((1, 2)) & ~is_example)
+
+    def _fit_prompts(
+        self, logprobs: Floats, y: NDArray[np.int64], penalties: Sequence[float | None]
+    ) -> PromptFit:
+        settings = (self.recipe, self.temperature, self.seed, self._shares)
+        return fit_prompts(logprobs, y, *settings, penalties)
+
     def _ask(self, texts: list[str]) -> dict[str, LabelScores]:
         return score_texts(self.model, self.task, self.examples_, texts, self._beam)
 
@@ -306,5 +340,5 @@ class PromptEnsemble(Ensemble, PromptWeighted):
 
     def _corrected(self, scores: list[LabelScores]) -> tuple[Floats, list[str]]:
         logprobs, status = _stacked(scores, self.task)
-        logits = self.scale_[:, None] * (logprobs - self.bias_)
-        return as_floats(softmax(logits, -1)), status
+        fit = PromptFit(self.bias_, self.scale_, self.weights_)
+        return fit.probs(logprobs), status
