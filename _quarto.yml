@@ -62,6 +62,7 @@ website:
           - reference/statuses.ipynb
           - reference/limits.ipynb
           - reference/moved.ipynb
+          - reference/models.ipynb
       - section: Measurements
         contents:
           - measurements/classifiers.ipynb
@@ -130,6 +131,10 @@ website:
                   - internals/models/local/reading.ipynb
                   - internals/models/local/model.ipynb
                   - internals/models/local/beam.ipynb
+                  - internals/models/local/adapters.ipynb
+                  - internals/models/local/families.ipynb
+                  - internals/models/local/states.ipynb
+                  - internals/models/local/templates.ipynb
               - section: hosted
                 contents:
                   - internals/models/hosted/schema.ipynb
@@ -187,6 +192,7 @@ website:
               - internals/students/check_head.ipynb
               - internals/students/checker.ipynb
               - internals/students/neighbours.ipynb
+              - internals/students/base.ipynb
           - section: teachers
             contents:
               - internals/teachers/base.ipynb

@@ -37,7 +37,7 @@ def is_hosted(name: object) -> bool:
 class ModelFactory:
     "Builds models from their names. `load_model` describes the settings."
 
-    cache: PathLike | Cache | None = None
+    cache: PathLike | Cache | bool | None = None
     dry_run: bool = False
     # For local models:
     dtype: str | torch.dtype = "auto"
@@ -106,7 +106,9 @@ class ModelFactory:
     @cached_property
     def shared_cache(self) -> Cache | None:
         "The cache of all its models."
-        return as_cache(self.cache)
+        if self.cache is True:
+            raise InputError("cache must be a folder. Name one, or pass None for none.")
+        return None if self.cache is False else as_cache(self.cache)
 
     @property
     def server_if_opened(self) -> Server | None:
@@ -124,8 +126,8 @@ def load_model(
     name: PathLike = DEFAULT_MODEL,
     dtype: str | torch.dtype = "auto",  # or float32, bfloat16, float16
     *,
-    # a folder that keeps its results, so none is computed twice
-    cache: PathLike | Cache | None = None,
+    # a folder that keeps its results, so none is computed twice; else none is kept
+    cache: PathLike | Cache | bool | None = None,
     # local: or cpu, cuda, cuda:1, ...; balanced spreads it over all GPUs
     device: str = "auto",
     revision: str | None = None,  # local: a branch, tag or commit on the hub

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -60,4 +61,6 @@ def base_of(model: LocalModel) -> dict[str, object]:
         "max_length": model.max_length,
         "device": model.net.device.type,
         "dtype": str(model.net.dtype).removeprefix("torch."),
+        "checksum": model.checksum,
+        "chat": asdict(model.chat.settings),
     }

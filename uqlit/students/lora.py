@@ -21,6 +21,7 @@ from transformers.pytorch_utils import Conv1D
 
 from ..core.messages import InputError
 from ..data.task import Task
+from ..models.local.adapters import use_all_adapters
 from ..models.local.model import LocalModel
 from uqlit.models.local.readout import (
     Readout,
@@ -30,21 +31,24 @@ from uqlit.models.local.readout import (
     read_tree,
     tree_passes,
 )
+from ..models.local.states import remove_state_hooks
 from ..models.local.tokens import Query, shared_length
 from ..models.protocols import Model
 from .body import Body, base_of
 
 # %% auto #0
-__all__ = ['weight_sharing_copy', 'block_of', 'lora_targets', 'stop_dropout', 'require_local', 'adapted', 'with_spans',
-           'set_checkpointing', 'LoraBody', 'merge']
+__all__ = ['weight_sharing_copy', 'block_of', 'linear_layers', 'lora_targets', 'stop_dropout', 'require_local', 'check_trainable',
+           'adapted', 'with_spans', 'set_checkpointing', 'LoraBody', 'merge']
 
 # %% ../../nbs/11_lora_students.ipynb #b06d8ad8
 def weight_sharing_copy(model: LocalModel) -> LocalModel:
     "A copy of `model` whose layers can be replaced, and whose weights take no memory."
-    frozen = {
-        id(weight): nn.Parameter(weight.data, requires_grad=False)
-        for weight in model.net.parameters()
-    }
+    frozen: dict[int, object] = {}
+    for weight in [*model.net.parameters(), *model.net.buffers()]:
+        if type(weight) is nn.Parameter:
+            frozen[id(weight)] = nn.Parameter(weight.data, requires_grad=False)
+        elif isinstance(weight, nn.Parameter) or not weight.is_floating_point():
+            frozen[id(weight)] = weight  # quantised
     student = copy.copy(model)
     student.net = copy.deepcopy(model.net, memo=frozen)  # these count as copied
     student.cache = None  # the teacher's results are not the student's
@@ -56,6 +60,27 @@ def block_of(name: str) -> float:
     return next((int(part) for part in name.split(".") if part.isdigit()), math.inf)
 
 
+def linear_layers(net: PreTrainedModel) -> list[str]:
+    "The names of the linear layers that a text passes through and LoRA can correct."
+    of_text = set(net.modules())
+    if (
+        net.config.get_text_config() is not net.config
+        and not net.config.is_encoder_decoder
+    ):
+        of_text = {*net.get_decoder().modules(), net.get_output_embeddings()}
+    names = []
+    for name, module in net.named_modules():
+        is_linear = isinstance(module, Conv1D) or hasattr(module, "in_features")
+        if not is_linear or module not in of_text:
+            continue
+        if isinstance(module, LoraLayer):  # from an adapter folder
+            of_text -= set(module.modules())
+        parent, _, last = name.rpartition(".")
+        if last != "out_proj" or not hasattr(net.get_submodule(parent), "conv1d"):
+            names.append(name)
+    return names
+
+# %% ../../nbs/11_lora_students.ipynb #06c08363
 def lora_targets(net: PreTrainedModel, upper_half: bool = False) -> list[str]:
     "The names of the linear layers inside attention blocks, and of the output layer."
     modules = dict(net.named_modules())
@@ -64,7 +89,7 @@ def lora_targets(net: PreTrainedModel, upper_half: bool = False) -> list[str]:
         parent = modules[name.rpartition(".")[0]]
         return "attention" in type(parent).__name__.lower()
 
-    linear = [name for name in modules if isinstance(modules[name], nn.Linear | Conv1D)]
+    linear = linear_layers(net)
     if upper_half:
         blocks = len({block_of(name) for name in linear} - {math.inf})
         linear = [name for name in linear if block_of(name) >= blocks // 2]
@@ -94,11 +119,22 @@ def require_local(model: Model) -> LocalModel:
     return model
 
 
+def check_trainable(model: LocalModel) -> None:
+    "Refuse weights that are quantised in a way that passes no gradient."
+    quantizer = getattr(model.net, "hf_quantizer", None)
+    if quantizer and not quantizer.is_trainable:
+        raise InputError(
+            f"The weights of {model.name!r} are quantised in a way that cannot be "
+            "trained. Name an encoder as the backbone, or use bitsandbytes weights."
+        )
+
+
 def adapted(
     model: LocalModel, config: LoraConfig | None = None, upper_half: bool = False
 ) -> tuple[LocalModel, PeftModel | PeftMixedModel]:
     "A copy of `model` with a fresh adapter, and the PEFT model that owns the adapter."
-    student = weight_sharing_copy(require_local(model))
+    check_trainable(require_local(model))
+    student = weight_sharing_copy(model)
     stop_dropout(student.net)
     config = config or LoraConfig(
         r=16,
@@ -109,6 +145,7 @@ def adapted(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*(tie_word_embeddings|fan_in_fan_out).*")
         peft_model = get_peft_model(student.net, config)
+    use_all_adapters(student.net, trained="default")
     return student, peft_model.eval()
 
 # %% ../../nbs/11_lora_students.ipynb #19cbda4c
@@ -160,6 +197,10 @@ class LoraBody(Body):
             base.net.config.get_text_config().hidden_size,
         )
 
+    def __getstate__(self) -> dict[str, object]:
+        remove_state_hooks(self)
+        return dict(super().__getstate__())
+
     def queries(self, texts: Sequence[str], task: Task) -> list[Query | None]:
         return with_spans(self.model, texts, task)
 
@@ -190,11 +231,17 @@ class LoraBody(Body):
         return read_batch(net, queries)
 
     def merge(self) -> None:
-        if self.model.net.dtype == torch.float32:  # see "Merging"
-            merge(self.model.net)
+        net = self.model.net
+        is_quantised = getattr(net, "is_quantized", False)
+        if net.dtype == torch.float32 and not is_quantised:  # see "Merging"
+            merge(net)
 
     def save(self, folder: Path) -> dict[str, object]:
-        self.peft.save_pretrained(str(folder / "adapter"), save_embedding_layers=False)
+        weights = self.peft.state_dict()
+        own = {name: weights[name] for name in weights if ".default." in name}
+        self.peft.save_pretrained(
+            str(folder / "adapter"), save_embedding_layers=False, state_dict=own
+        )
         (folder / "adapter" / "README.md").unlink(missing_ok=True)  # PEFT's blank form
         return {"kind": "lora-classifier", "base": base_of(self.model)}
 

@@ -129,7 +129,7 @@ def last_layers(student: Student, blocks: int) -> list[nn.Linear]:
     adapter = {
         name: module
         for name, module in student.body.named_modules()
-        if isinstance(module, nn.Linear) and "lora_" in name
+        if isinstance(module, nn.Linear) and name.endswith(".default")
     }
     numbered = {block_of(name) for name in adapter} - {math.inf}
     last = sorted(numbered)[-blocks:]

@@ -5,13 +5,10 @@
 # %% ../../../nbs/internals/models/local/encoders.ipynb #1f6f905f
 from __future__ import annotations
 
-from pathlib import Path
-
 import torch
 from transformers import (
     CONFIG_MAPPING,
-    MODEL_FOR_MASKED_LM_MAPPING,
-    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+    AutoConfig,
     AutoModel,
     AutoModelForSequenceClassification,
     AutoTokenizer,
@@ -24,6 +21,8 @@ from transformers.utils import logging
 from ...core.messages import InputError
 from ...core.storage import PathLike
 from ..loading import is_hosted
+from .adapters import is_adapter
+from .families import reads_both_ways
 from .loading import explained, pick_device
 
 # %% auto #0
@@ -32,18 +31,14 @@ __all__ = ['is_encoder', 'read_pretrained', 'load_encoder']
 # %% ../../../nbs/internals/models/local/encoders.ipynb #4c22808a
 def is_encoder(name: PathLike) -> bool:
     "Does `name` name a local model that only reads text?"
-    if is_hosted(name) or (Path(name) / "adapter_config.json").is_file():
+    if is_hosted(name) or is_adapter(name):
         return False
     with explained(str(name)):
-        config, _ = PreTrainedConfig.get_config_dict(name)
-    model_type = config.get("model_type", "")
-    if model_type not in CONFIG_MAPPING:
-        return False
-    family = CONFIG_MAPPING[model_type]
-    return (
-        family in MODEL_FOR_MASKED_LM_MAPPING
-        and family not in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
-    )
+        fields, _ = PreTrainedConfig.get_config_dict(name)
+        if fields.get("model_type", "") not in CONFIG_MAPPING:
+            return False
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    return reads_both_ways(config)
 
 # %% ../../../nbs/internals/models/local/encoders.ipynb #1a541e2f
 def read_pretrained(

@@ -26,6 +26,7 @@ from uqlit.models.answers import (
     decode,
 )
 from .rollouts import Rollout, roll_out
+from .templates import is_thinking
 from .tokens import ChatFormat, Tokens
 from .tree import TokenTree, takes_tree, tree_inputs
 
@@ -134,7 +135,12 @@ def _supplied_answer(
 def _generated_answer(generator: TextGenerator, chat: Chat, rollout: Rollout) -> Answer:
     "A finished rollout as the answer to `chat`."
     text, cuts = cut_generated(generator.tokenizer, rollout.tokens)
-    status = "failed" if rollout.failed else "ok"
+    if rollout.failed:
+        status = "failed"
+    elif is_thinking(text) and not rollout.stopped:
+        status = "no_reply"
+    else:
+        status = "ok"
     ids = tuple(rollout.tokens)
     return Answer(chat, status, text, cuts, ids, finished=rollout.stopped)
 
@@ -199,12 +205,14 @@ def _text_of(tokenizer: PreTrainedTokenizerBase, rollout: Rollout) -> str:
 def _as_continuations(
     tokenizer: PreTrainedTokenizerBase, by_position: dict[int, list[Rollout]]
 ) -> Continuations:
-    "The texts of one answer's finished rollouts; none if any of them failed."
+    "The texts of one answer's finished rollouts, if none failed and some replied."
     texts = {}
     for position, rollouts in by_position.items():
         if any(rollout.failed for rollout in rollouts):
             return Continuations({}, exact=True, status="failed")
         texts[position] = [_text_of(tokenizer, rollout) for rollout in rollouts]
+        if position == 0 and all(map(is_thinking, texts[position])):
+            return Continuations({}, exact=True, status="no_reply")
     return Continuations(texts, exact=True)
 
 # %% ../../../nbs/internals/models/local/generation.ipynb #31a556da

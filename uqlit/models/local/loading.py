@@ -5,20 +5,21 @@
 # %% ../../../nbs/internals/models/local/loading.ipynb #7ef47b14
 from __future__ import annotations
 
+import hashlib
+import json
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from peft import PeftConfig, PeftModel
+from peft import PeftModel, load_peft_weights
 from safetensors import SafetensorError
 from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    MODEL_FOR_MASKED_LM_MAPPING,
-    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
-    AutoModelForSeq2SeqLM,
+    AutoModelForImageTextToText,
     AutoTokenizer,
     PreTrainedConfig,
     PreTrainedModel,
@@ -30,10 +31,14 @@ from ...core.messages import InputError, check_choice, check_count
 from ...core.processes import process_group
 from ...core.storage import PathLike
 from ..loading import DEFAULT_MODEL as DEFAULT_MODEL
-from .model import LocalModel
+from .adapters import add_adapter, is_adapter, read_adapter_config
+from .families import WriterClass, reads_both_ways, writer_class
+from .model import LocalModel, evaluating
+from .templates import OPENS_THOUGHT, close_thought
+from .tokens import ChatSettings
 
 # %% auto #0
-__all__ = ['pick_device', 'pick_dtype', 'locate', 'fingerprint', 'explained', 'load_local']
+__all__ = ['pick_device', 'pick_dtype', 'locate', 'fingerprint', 'checksum', 'explained', 'load_local']
 
 # %% ../../../nbs/internals/models/local/loading.ipynb #5563c3e9
 def pick_device(device: str = "auto") -> torch.device:
@@ -89,6 +94,19 @@ def fingerprint(source: str, revision: str | None) -> list[object]:
                 files.append((path.name, stat.st_size, stat.st_mtime_ns))
     return [source, revision, files]
 
+# %% ../../../nbs/internals/models/local/loading.ipynb #2e1edea3
+def checksum(folder: str, below: str = "") -> str:
+    "A digest of the weights in `folder`, and of what stands for those `below` them."
+    digest = hashlib.sha256(below.encode())
+    files = [*Path(folder).glob("*.safetensors"), *Path(folder).glob("*model*.bin")]
+    for path in sorted(files):
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            for start in range(0, size, max(size // 1024, 4096)):
+                file.seek(start)
+                digest.update(file.read(4096))
+    return digest.hexdigest()
+
 # %% ../../../nbs/internals/models/local/loading.ipynb #b4b793f4
 @contextmanager
 def explained(name: str) -> Iterator[None]:
@@ -97,64 +115,204 @@ def explained(name: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, SafetensorError) as error:
+    except (
+        OSError,
+        ValueError,
+        RuntimeError,
+        ImportError,
+        SafetensorError,
+    ) as error:
+        if isinstance(error, ImportError):
+            remedy = "Install that package, or use another model."
+        elif isinstance(error, RuntimeError):
+            remedy = "Use another model, or another device."
+        else:
+            remedy = "Name a hub id or a model folder."
         first_line = str(error).strip().split("\n")[0]
-        cause = first_line.rstrip(".")
+        cause = re.split(r"\. (?:Please|You can) install", first_line)[0].rstrip(".")
         raise InputError(
-            f"Cannot load the model {name!r}: {cause}. Name a hub id or a model folder."
+            f"Cannot load the model {name!r}: {cause}. {remedy}"
         ) from error
 
 # %% ../../../nbs/internals/models/local/loading.ipynb #d9d5e33a
 def _model_class(
-    config: PreTrainedConfig, name: str
-) -> type[AutoModelForCausalLM | AutoModelForSeq2SeqLM]:
+    config: PreTrainedConfig, name: str, whole: bool = False
+) -> WriterClass:
     "The class that loads a model with `config` for writing text."
-    family = type(config)
-    if config.is_encoder_decoder and family in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
-        return AutoModelForSeq2SeqLM
-    is_masked = family in MODEL_FOR_MASKED_LM_MAPPING
-    if family in MODEL_FOR_CAUSAL_LM_MAPPING and not is_masked:
-        return AutoModelForCausalLM
-    raise InputError(
-        f"{name!r} is a {config.model_type} model, which does not write text. "
-        f"Try {DEFAULT_MODEL}."
-    )
+    if reads_both_ways(config):
+        raise InputError(
+            f"{name!r} is an encoder, which does not write text. "
+            f"Use it as a student's backbone, with a model such as {DEFAULT_MODEL}."
+        )
+    model_class = writer_class(config, whole)
+    if model_class is None:
+        raise InputError(
+            f"{name!r} is a {config.model_type} model, which does not write text. "
+            f"Try {DEFAULT_MODEL}."
+        )
+    return model_class
+
+# %% ../../../nbs/internals/models/local/loading.ipynb #0f46f1ec
+def _check_weights(net: PreTrainedModel, missing: list[str], name: str) -> None:
+    if any(weight.is_meta for weight in net.parameters()):
+        raise InputError(
+            f"{name!r} does not fit in the GPUs' memory. "
+            "Use a smaller model, or bfloat16."
+        )
+    output = net.get_output_embeddings()
+    for layer_name, layer in net.named_modules():
+        if layer is output and f"{layer_name}.weight" in missing:
+            raise InputError(
+                f"{name!r} has no weights for its output layer, so it does not write "
+                f"text. Try {DEFAULT_MODEL}."
+            )
+
+
+def _check_takes_text(net: PreTrainedModel, name: str) -> None:
+    ids = torch.ones(1, 2, dtype=torch.long, device=net.device)
+    try:
+        with evaluating(net):
+            net(input_ids=ids, use_cache=False)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{name!r} is a {net.config.model_type} model, which does not write text "
+            f"without an image. Try {DEFAULT_MODEL}."
+        ) from error
 
 # %% ../../../nbs/internals/models/local/loading.ipynb #18d8e04e
-def _read_language_model(
-    source: str,
-    revision: str | None,
-    dtype: torch.dtype,
-    device_map: str | torch.device,
-    trust_remote_code: bool,
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    "The network and the tokenizer at `source`."
+@dataclass(frozen=True)
+class _Options:
+    "How a model is to be loaded, and any model below it."
+
+    dtype: torch.dtype
+    device: torch.device
+    balanced: bool
+    max_length: int | None
+    trust_remote_code: bool
+    as_in_0_1: bool
+
+
+def _read_network(
+    source: str, revision: str | None, options: _Options, whole: bool
+) -> PreTrainedModel:
+    "The network at `source`."
+    trusted = options.trust_remote_code
     config = AutoConfig.from_pretrained(
-        source, revision=revision, trust_remote_code=trust_remote_code
+        source, revision=revision, trust_remote_code=trusted
     )
     # A model with code of its own may be of a family that transformers does not list.
-    causal = trust_remote_code and not config.is_encoder_decoder
-    model_class = AutoModelForCausalLM if causal else _model_class(config, source)
-    tokenizer = AutoTokenizer.from_pretrained(
-        source, revision=revision, trust_remote_code=trust_remote_code
-    )
-    net = model_class.from_pretrained(
+    has_code = trusted and "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+    if (has_code or options.as_in_0_1) and not config.is_encoder_decoder:
+        model_class: WriterClass = AutoModelForCausalLM
+    else:
+        model_class = _model_class(config, source, whole)
+    net: PreTrainedModel
+    net, report = model_class.from_pretrained(
         source,
         revision=revision,
-        trust_remote_code=trust_remote_code,
-        dtype=dtype,
-        device_map=device_map,
+        trust_remote_code=trusted,
+        dtype=options.dtype,
+        device_map="balanced" if options.balanced else options.device,
         use_kernels=False,
+        output_loading_info=True,
     )
-    return net, tokenizer
+    for module in net.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            vars(module)["support_avx512bf16_for_cpu"] = False
+    if not options.as_in_0_1:
+        _check_weights(net, report["missing_keys"], source)
+    if model_class is AutoModelForImageTextToText:
+        _check_takes_text(net, source)
+    return net
+
+# %% ../../../nbs/internals/models/local/loading.ipynb #b2c3d886
+def _read_tokenizer(
+    source: str, revision: str | None, options: _Options
+) -> PreTrainedTokenizerBase:
+    "The tokenizer at `source`, with its chat template."
+    tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(
+        source,
+        revision=revision,
+        trust_remote_code=options.trust_remote_code,
+        mistral_format=False,
+    )
+    if not tokenizer.chat_template and not options.as_in_0_1:
+        with suppress(OSError):  # there is no such file
+            path = cached_file(source, "chat_template.json", revision=revision)
+            fields = json.loads(Path(str(path)).read_text("utf-8"))
+            tokenizer.chat_template = fields["chat_template"]
+    return tokenizer
+
+# %% ../../../nbs/internals/models/local/loading.ipynb #ffbaecad
+def _load(
+    name: PathLike, revision: str | None, options: _Options, whole: bool = False
+) -> LocalModel:
+    source, revision = locate(name, revision)
+    if is_adapter(source):
+        load = _load_merged if options.as_in_0_1 else _load_adapted
+        return load(source, options)
+    net = _read_network(source, revision, options, whole)
+    tokenizer = _read_tokenizer(source, revision, options)
+    model = LocalModel(net, tokenizer, source, revision, options.max_length)
+    weights = fingerprint(source, revision)
+    model.identity = [weights, str(options.dtype), options.device.type]
+    model.checksum = None if revision else checksum(source)
+    return model
 
 # %% ../../../nbs/internals/models/local/loading.ipynb #5cf15190
-def _merge_adapter(base: LocalModel, folder: str) -> LocalModel:
-    "`base`, with the PEFT adapter in `folder` merged into its weights."
+def _adapter_tokenizer(
+    folder: str, base: LocalModel, options: _Options
+) -> PreTrainedTokenizerBase:
+    tokenizer = base.tokenizer
+    if Path(folder, "tokenizer_config.json").is_file():
+        tokenizer = _read_tokenizer(folder, None, options)
+        tokenizer.chat_template = (
+            tokenizer.chat_template or base.tokenizer.chat_template
+        )
+    template = Path(folder, "chat_template.jinja")
+    if template.is_file():
+        tokenizer.chat_template = template.read_text("utf-8")
+    return tokenizer
+
+
+def _load_adapted(folder: str, options: _Options) -> LocalModel:
+    config = read_adapter_config(folder)
+    weights = load_peft_weights(folder, device="cpu")
+    whole = any(".language_model." in key for key in weights)
+    base_name = str(config.base_model_name_or_path)
+    with explained(base_name):
+        base = _load(base_name, config.revision, options, whole)
+    net = add_adapter(base.net, folder, weights)
+    tokenizer = _adapter_tokenizer(folder, base, options)
+    model = LocalModel(net, tokenizer, folder, max_length=base.max_length)
+    model.identity = [base.identity, fingerprint(folder, None), "unmerged"]
+    model.checksum = checksum(folder, below=str(base.checksum or base.revision))
+    return model
+
+
+def _load_merged(folder: str, options: _Options) -> LocalModel:
+    "The adapter in `folder` as 0.1 loaded it, for the students that stand on it."
+    base_name = str(read_adapter_config(folder).base_model_name_or_path)
+    base = _load(base_name, None, options)
     net = PeftModel.from_pretrained(base.net, folder).merge_and_unload()
     model = LocalModel(net, base.tokenizer, folder, max_length=base.max_length)
     model.identity = [base.identity, fingerprint(folder, None)]
     return model
+
+# %% ../../../nbs/internals/models/local/loading.ipynb #02e5f939
+def _empty_thought(model: LocalModel) -> str:
+    "An empty thought, if `model` would begin its answer with a thought; else nothing."
+    added = model.tokenizer.get_added_vocab()
+    tags = [tag for tag in added if re.fullmatch(OPENS_THOUGHT, tag)]
+    if not tags or not model.chat.is_chat or model.net.config.is_encoder_decoder:
+        return ""
+    question = [{"role": "user", "content": "What is 17 times 23?"}]
+    prompt = model.chat.encode(model.chat.render(question))
+    ids = torch.tensor([prompt], device=model.net.device)
+    with evaluating(model.net):
+        probs = model.net(ids, use_cache=False).logits[0, -1].softmax(-1)
+    likeliest = model.tokenizer.convert_ids_to_tokens(int(probs.argmax()))
+    return close_thought(likeliest) if likeliest in tags and probs.max() > 0.5 else ""
 
 # %% ../../../nbs/internals/models/local/loading.ipynb #0ac84ae5
 def load_local(
@@ -164,31 +322,21 @@ def load_local(
     revision: str | None,
     max_length: int | None,
     trust_remote_code: bool,
+    as_in_0_1: bool = False,  # for a student that uqlit 0.1 trained on it
 ) -> LocalModel:
     "Load a decoder-only or encoder-decoder language model."
     torch_device = pick_device(device)
-    precision = pick_dtype(dtype, torch_device)
+    options = _Options(
+        dtype=pick_dtype(dtype, torch_device),
+        device=torch_device,
+        balanced=device == "balanced",
+        max_length=max_length,
+        trust_remote_code=trust_remote_code,
+        as_in_0_1=as_in_0_1,
+    )
     if max_length is not None:
         check_count("max_length", max_length)
-
     with explained(str(name)):
-        source, revision = locate(name, revision)
-        if (Path(source) / "adapter_config.json").is_file():
-            base_name = str(PeftConfig.from_pretrained(source).base_model_name_or_path)
-            base = load_local(
-                base_name, dtype, device, None, max_length, trust_remote_code
-            )
-            return _merge_adapter(base, source)
-        device_map = device if device == "balanced" else torch_device
-        net, tokenizer = _read_language_model(
-            source, revision, precision, device_map, trust_remote_code
-        )
-    if any(weight.is_meta for weight in net.parameters()):
-        raise InputError(
-            f"{str(name)!r} does not fit in the GPUs' memory. "
-            "Use a smaller model, or bfloat16."
-        )
-
-    model = LocalModel(net, tokenizer, source, revision, max_length)
-    model.identity = [fingerprint(source, revision), str(precision), torch_device.type]
+        model = _load(name, revision, options)
+    model.chat.settings = ChatSettings(thought=_empty_thought(model))
     return model

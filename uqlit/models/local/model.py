@@ -17,6 +17,7 @@ from ...core.arrays import Floats
 from ...core.cache import Cache, cached_batches
 from ...data.task import Prompt
 from ..answers import Answer, AnswerReading, Chat, Continuations, Sampling
+from .beam import cache_key, read_labels
 from uqlit.models.local.generation import (
     TextGenerator,
     answer_logprobs,
@@ -25,6 +26,7 @@ from uqlit.models.local.generation import (
 )
 from .reading import read_answers
 from .readout import Readout, read_all
+from .states import remove_state_hooks
 from .tokens import ChatFormat, Query, QueryEncoder
 from uqlit.models.protocols import (
     Cached,
@@ -86,11 +88,13 @@ def score_labels(
     "The log-probability of each label of each query."
     rows = [row for row, query in enumerate(queries) if query]
     nonblank = [query for query in queries if query]
-    keys = [(query.context, query.labels) for query in nonblank]
+    keys = [cache_key(query) for query in nonblank]
 
     def compute(missing: list[int]) -> Iterator[tuple[list[int], list[list[float]]]]:
-        for numbers, readout in model.read([nonblank[n] for n in missing]):
-            yield [missing[n] for n in numbers], readout.logprobs.tolist()
+        asked = [nonblank[n] for n in missing]
+        passes = read_labels(model.net, asked, model.budget, model.use_tree)
+        for numbers, logprobs in passes:
+            yield [missing[n] for n in numbers], logprobs.tolist()
 
     logprobs = np.full((len(queries), classes), np.nan)
     with evaluating(model.net):
@@ -107,6 +111,8 @@ def score_labels(
 # %% ../../../nbs/internals/models/local/model.ipynb #f0ef1155
 class LocalModel(Model, Writer, WhiteBox, Reader, Versioned, Trainable, Cached):
     "A transformers model and its tokenizer."
+
+    checksum: str | None = None  # of weights that come from a folder; set on loading
 
     def __init__(
         self,
@@ -132,6 +138,10 @@ class LocalModel(Model, Writer, WhiteBox, Reader, Versioned, Trainable, Cached):
     def __repr__(self) -> str:
         dtype = str(self.net.dtype).removeprefix("torch.")
         return f"LocalModel({self.name!r}, {self.net.device}, {dtype})"
+
+    def __getstate__(self) -> dict[str, object]:
+        remove_state_hooks(self.net)
+        return vars(self)
 
     def queries(
         self, prompts: Sequence[Prompt], labels: Sequence[str]

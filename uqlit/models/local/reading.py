@@ -18,6 +18,7 @@ from ..answers import Answer, AnswerReading
 from .generation import TextGenerator
 from .memory import by_length, within_memory
 from .readout import padded
+from .states import one_stream
 from .tokens import Tokens
 from .tree import TokenTree, takes_tree, tree_inputs
 
@@ -123,9 +124,10 @@ def _run_causal(
         options["logits_to_keep"] = keep
     batch = padded(sequences, net.device)
     output = net(**batch, use_cache=False, output_hidden_states=True, **options)
+    states = one_stream(output.hidden_states, batch["input_ids"], net)
     return _BatchOutput(
         logits=output.logits[:, -keep:],
-        states=[block[:, -keep:] for block in output.hidden_states],
+        states=[block[:, -keep:] for block in states],
         starts=[len(prompt) - 1 - skipped for prompt, _ in exchanges],
     )
 

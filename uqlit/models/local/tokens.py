@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import TYPE_CHECKING
 
 from jinja2 import TemplateError
@@ -15,12 +17,21 @@ from jinja2 import TemplateError
 from ...core.messages import InputError
 from ...core.texts import is_blank
 from ...data.task import Message, Prompt, lead_in
+from ..answers import plain_chat
+from uqlit.models.local.templates import (
+    DAY,
+    Ending,
+    apply_template,
+    find_ending,
+    in_turns,
+    on_day,
+)
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 # %% auto #0
-__all__ = ['Tokens', 'shared_length', 'Query', 'ChatFormat', 'split_labels', 'QueryEncoder']
+__all__ = ['Tokens', 'shared_length', 'Query', 'ChatSettings', 'ChatFormat', 'split_labels', 'QueryEncoder']
 
 # %% ../../../nbs/internals/models/local/tokens.ipynb #e7380119
 Tokens = tuple[int, ...]
@@ -47,6 +58,7 @@ class Query:
     truncated: bool = False
     # where the text lies in the context, if its features are wanted
     span: tuple[int, int] | None = None
+    beam: int | None = None  # how many forks to follow at a time; `None`: all
 
 # %% ../../../nbs/internals/models/local/tokens.ipynb #c0eb6ac8
 def _control_pattern(tokenizer: PreTrainedTokenizerBase) -> re.Pattern[str]:
@@ -67,14 +79,29 @@ def _plain_lines(messages: Sequence[Message]) -> str:
         lines.append(message["content"] + end)
     return "".join(lines)
 
+# %% ../../../nbs/internals/models/local/tokens.ipynb #8fc6c112
+@dataclass(frozen=True)
+class ChatSettings:
+    "All that fixes a prompt's text, beside the template and the messages."
+
+    day: str = DAY.isoformat()  # the date that the template sees
+    placed: bool = True  # does the template place the answer?
+    thought: str = ""  # an empty thought, for a model that would else begin one
+
 # %% ../../../nbs/internals/models/local/tokens.ipynb #fa347637
 class ChatFormat:
     "Turns messages into one model's tokens."
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    settings = ChatSettings(placed=False)  # those of a pickle from 0.1
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, settings: ChatSettings | None = None
+    ) -> None:
         self.tokenizer = tokenizer
+        self.settings = settings or ChatSettings()
         self.is_chat = bool(tokenizer.chat_template)
         self.controls = _control_pattern(tokenizer)
+        self._endings: dict[str, Ending] = {}  # by template
 
     def defuse(self, text: str) -> str:
         "`text`, with any control token in it made ordinary."
@@ -85,26 +112,47 @@ class ChatFormat:
 
         return self.controls.sub(with_zero_width_space, text)
 
-    def render(self, messages: Sequence[Message]) -> str:
-        "The text that the model sees, up to where its reply begins."
+    def render(self, messages: Sequence[Message], opening: str | None = None) -> str:
+        "The text that the model sees, up to its answer or the end of its `opening`."
         defused = [
             {**message, "content": self.defuse(message["content"])}
-            for message in messages
+            for message in plain_chat(list(messages))
         ]
         if not self.is_chat:
-            return _plain_lines(defused)
+            return _plain_lines(defused) + self.defuse(opening or "")
+
+        day = date.fromisoformat(self.settings.day)
+        template = on_day(self.tokenizer.get_chat_template(), day)
+        text = self._up_to_turn(template, defused)
+        ending = self._ending(template)
+        if text.endswith(ending.of_turn):
+            text = text.removesuffix(ending.of_turn) + ending.of_answer
+        text += self.settings.thought
+        return text if opening is None else text + ending.space + self.defuse(opening)
+
+    def _up_to_turn(self, template: str, messages: Sequence[Message]) -> str:
+        with suppress(TemplateError):
+            return apply_template(self.tokenizer, template, messages)
         try:
-            rendered = self.tokenizer.apply_chat_template(
-                defused,
-                tokenize=False,
-                add_generation_prompt=True,
-                enable_thinking=False,
-            )
+            return apply_template(self.tokenizer, template, in_turns(messages))
         except TemplateError as error:
             raise InputError(
                 f"This model's chat template refuses the messages: {error}"
             ) from error
-        return str(rendered)
+
+    def _ending(self, template: str) -> Ending:
+        if not self.settings.placed:
+            return Ending()
+        if template not in self._endings:
+            self._endings[template] = find_ending(self.tokenizer, template)
+        return self._endings[template]
+
+    def space_after(self, rendered: str, opening: str) -> str:
+        "The space, if any, before a label. `rendered` ends with `opening`."
+        if self.settings.placed:
+            return lead_in(opening)
+        last = rendered[-1:]
+        return "" if last.isspace() or last in "\"'“([*" else " "
 
     def encode(self, rendered: str) -> Tokens:
         "The tokens of a rendered chat."
@@ -121,15 +169,21 @@ class ChatFormat:
 
 # %% ../../../nbs/internals/models/local/tokens.ipynb #fa69b944
 def split_labels(
-    chat: ChatFormat, rendered: str, labels: Sequence[str], seq2seq: bool
+    chat: ChatFormat,
+    rendered: str,
+    labels: Sequence[str],
+    seq2seq: bool,
+    opening: str | None = None,  # the part of `rendered` that begins the answer
 ) -> tuple[int, tuple[Tokens, ...]]:
     "How many tokens the labels take from the end of `rendered`, and each one's tokens."
     if seq2seq:
         taken = 0
         label_tokens = tuple(chat.plain(label) for label in labels)
     else:
-        prompt = chat.encode(rendered)
-        lead = rendered + lead_in(rendered)
+        ending = rendered[-256:]  # the rest, however long, does not touch the labels
+        prompt = chat.encode(ending)
+        opening = ending if opening is None else opening
+        lead = ending + chat.space_after(ending, opening)
         labelled = [chat.encode(lead + chat.defuse(label)) for label in labels]
         shared = shared_length([prompt, *labelled])
         taken = len(prompt) - shared
@@ -170,15 +224,18 @@ class QueryEncoder:
             excess = len(context) + label_length - self.max_length
             if excess <= 0:
                 opening = (prompt.examples, prompt.before)
-                return Query(context, labels, opening, truncated=text != prompt.text)
+                truncated = text != prompt.text
+                return Query(context, labels, opening, truncated, beam=prompt.beam)
             text = self._shorten(text, excess)
 
     def _encode(self, prompt: Prompt) -> tuple[Tokens, tuple[Tokens, ...]]:
         "The context of `prompt`, and the tokens of each label."
-        rendered = self.chat.render(prompt.messages()) + self.chat.defuse(prompt.answer)
+        rendered = self.chat.render(prompt.messages(), prompt.answer)
         ending = rendered[-32:]
         if ending not in self.endings:
-            split = split_labels(self.chat, rendered, self.labels, self.seq2seq)
+            split = split_labels(
+                self.chat, rendered, self.labels, self.seq2seq, prompt.answer
+            )
             self.endings[ending] = split
         taken, labels = self.endings[ending]
         tokens = self.chat.encode(rendered)
