@@ -8,7 +8,7 @@ QUIET := TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=error TR
 NB ?= *
 SCALE ?= cpu
 
-.PHONY: demo test test-notebooks test-files lint sync export outputs results papers docs readme package lowest
+.PHONY: demo test test-notebooks test-files test-ollama lint sync export outputs results papers docs readme package lowest
 
 demo: .venv/.installed
 	"$(BIN)/uqlit" demo
@@ -21,6 +21,10 @@ test-notebooks: .venv/.dev
 
 test-files: .venv/.dev
 	$(QUIET) OMP_NUM_THREADS=1 "$(BIN)/pytest" -q -n 2 --dist loadfile
+
+# Ollama comes from conda-forge, and its model from local files. `.ci/run` leaves this out.
+test-ollama: .venv/.dev
+	$(QUIET) OMP_NUM_THREADS=1 .ci/with-server --ollama "$(BIN)/pytest" -q tests/test_ollama.py
 
 # Only the checks on the generated package can see an exported function that leans on a demo cell.
 lint: .venv/.dev

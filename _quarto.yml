@@ -146,6 +146,9 @@ website:
                   - internals/models/hosted/labels.ipynb
                   - internals/models/hosted/generation.ipynb
                   - internals/models/hosted/model.ipynb
+                  - internals/models/hosted/endpoint.ipynb
+                  - internals/models/hosted/replies.ipynb
+                  - internals/models/hosted/thinking.ipynb
           - section: trust
             contents:
               - internals/trust/judges.ipynb

@@ -10,6 +10,7 @@ OPENAI_FIELDS = {
     "messages",
     "max_completion_tokens",
     "seed",
+    "n",
     "temperature",
     "logprobs",
     "top_logprobs",
@@ -38,12 +39,56 @@ def spoken(message, beginning, labels):
     return labels if "Write only" in message else {f"{beginning}| |{k}": p for k, p in labels.items()}
 
 
-class Provider(MockServer):
-    """`fault(request, number)` may answer in the model's place, and `edit(choice)` may change its reply."""
+def rejecting(field, message, status=400):
+    """A fault: any request that has `field` is turned down."""
+    return lambda request, _: field in request and error(status, message)
 
-    def __init__(self, kind="openai", model=replies, fault=None, edit=None, echo=False, latency=0):
+
+def ending(finish, content=None, **fields):
+    """An edit: the reply ends like this, and has no log-probabilities."""
+    return lambda choice: choice.update(
+        finish_reason=finish, message={"content": content, **fields}, logprobs=None
+    )
+
+
+def thinking_apart(choice):
+    """An edit: thinking moves to a field of its own and its tokens stay listed, as with vLLM's parsers."""
+    thinking, _, reply = choice["message"]["content"].removeprefix("<think>").partition("</think>")
+    choice["message"].update(reasoning=thinking, content=reply.lstrip() or None)
+
+
+def list_the_stop_token(choice, name):
+    """The toy models end with an empty token, as llama.cpp does. vLLM shows it as `name`."""
+    for step in choice["logprobs"]["content"]:
+        for entry in [step, *step["top_logprobs"]]:
+            if not entry["token"]:
+                entry.update(token=name, bytes=list(name.encode()))
+
+
+class Provider(MockServer):
+    """`fault(request, number)` may answer in the model's place, and `edit(choice)` may change each reply.
+
+    `echo` repeats a begun reply, as llama.cpp 9222 does. `trims` strips its end, as the chat templates of
+    Llama 3.1, Gemma 3 and Qwen3.5 do. `restarts` ignores it, as vLLM does for gpt-oss.
+    """
+
+    slots = 4  # llama.cpp's default
+
+    def __init__(
+        self,
+        kind="openai",
+        model=replies,
+        fault=None,
+        edit=None,
+        echo=False,
+        latency=0,
+        trims=False,
+        restarts=False,
+    ):
         super().__init__(saying(model), OWNERS[kind], latency)
         self.kind, self.fault, self.edit, self.echo = kind, fault, edit, echo
+        self.trims, self.restarts = trims, restarts
+        self.served = []  # the requests that reached the model
         self.extra_headers = {"retry-after-ms": "1"}
         self.keys, self.count, self.busy, self.most_busy, self.lock = set(), 0, 0, 0, threading.Lock()
 
@@ -66,10 +111,32 @@ class Provider(MockServer):
             return error(400, f"Unrecognized request argument supplied: {min(unknown)}")
         if self.kind == "ollama" and "max_tokens" not in request:
             return error(400, "no limit that this server knows")
-        status, response = super().respond(request, authorization)
-        choice = response["choices"][0]
+        if self.kind == "llama.cpp" and request.get("n", 1) > self.slots:
+            return error(400, "n_cmpl is above the number of slots", 400)
+        self.served.append(request)
+        status, response = super().respond(self.as_understood(request), authorization)
+        for choice in response["choices"]:
+            self.finish(choice, request)
+        return status, response
+
+    def as_understood(self, request):
+        understood = dict(request)
+        if self.kind == "ollama":
+            understood.pop("n", None)
+        if request.get("continue_final_message"):
+            *chat, begun = request["messages"]
+            if self.restarts:
+                understood.update(messages=chat, continue_final_message=False)
+            elif self.trims:
+                understood["messages"] = [*chat, {**begun, "content": begun["content"].strip()}]
+        return understood
+
+    def finish(self, choice, request):
+        if choice["logprobs"] and self.kind == "vllm":
+            list_the_stop_token(choice, "<|im_end|>")
+        if choice["logprobs"] and self.kind in ("openai", "ollama") and choice["finish_reason"] == "stop":
+            choice["logprobs"]["content"].pop()
         if self.echo and request.get("continue_final_message"):
             choice["message"]["content"] = request["messages"][-1]["content"] + choice["message"]["content"]
         if self.edit:
             self.edit(choice)
-        return status, response

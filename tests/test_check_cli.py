@@ -227,10 +227,10 @@ def test_a_server_s_log_probabilities_are_used_if_it_gives_any(run, server):
 
 def test_a_dry_run_counts_the_requests_and_sends_none(run, server):
     write("in.jsonl", [{"prompt": "Who?"}, {"prompt": "Who?", "response": "Me."}, {"prompt": "And who?"}])
-    command = ["check", "in.jsonl", *hosted(server), "--out", "out.jsonl"]
+    command = ["check", "in.jsonl", *hosted(server), "--server", "openai", "--out", "out.jsonl"]
     counted = int(re.search(r"about (\d+) requests", run(*command, "--dry-run")[1])[1])
     assert not server.requests and not Path("out.jsonl").exists()
-    assert run(*command)[0] == 0 and len(server.requests) == counted == 14
+    assert run(*command)[0] == 0 and len(server.requests) == counted == 4
 
 
 def test_a_terminal_gets_text_that_cannot_control_it(run, server, monkeypatch):
@@ -290,13 +290,13 @@ def test_students_of_a_hosted_writer(run, refusal, server, model_folder):
     assert "about 3 requests" in run(*use_scores, "--dry-run")[1] and not server.requests
 
     checked = lines(run(*use_scores)[1])
-    assert len(server.requests) == 3 and column(checked, "response") == ["Lamarck.", DARWIN]
+    assert len(server.requests) == 2 and column(checked, "response") == ["Lamarck.", DARWIN]
     assert checked[0]["accept"] is False and checked[0]["confidence"] < checked[1]["confidence"]
 
     use_reader = ["check", "new.jsonl", "--student", "reader"]
     assert re.search("Row 2 has no response.*--model openai:toy", refusal(*use_reader))
     checked = lines(run(*use_reader, "--model", "openai:toy", "--base-url", server.url, "--no-cache")[1])
-    assert len(server.requests) == 4 and column(checked, "response") == ["Lamarck.", DARWIN]
+    assert len(server.requests) == 3 and column(checked, "response") == ["Lamarck.", DARWIN]
     assert checked[0]["confidence"] < 0.5 < checked[1]["confidence"]
 
 

@@ -141,6 +141,7 @@ def test_odd_rows_get_a_status_and_the_run_goes_on(task):
 @pytest.mark.parametrize(("kind", "echo"), [("vllm", False), ("llama.cpp", True), ("llama.cpp", False)])
 def test_true_continuations(kind, echo):
     with Provider(kind, echo=echo) as server:
+        server.slots = 20
         (answer,) = uqlit.Trust(connect(server), "exact", samples=40).score(QUESTION)
     assert answer.exact and [token.text for token in answer.tokens] == [
         "It",
@@ -153,7 +154,8 @@ def test_true_continuations(kind, echo):
     assert answer.tokens[2].trust == pytest.approx((0.6**2 + 0.25**2) / 0.85**2, abs=0.2)
     assert [token.trust for token in answer.tokens[3:]] == [1, 1]
     assert all((r["top_p"], r["top_k"], r["min_p"]) == (1, 0, 0) for r in server.requests)
-    assert len({r["seed"] for r in server.requests}) == len(server.requests)
+    seeds = [r["seed"] + i for r in server.served for i in range(r.get("n", 1))]
+    assert len(set(seeds)) == len(seeds)
 
 
 @pytest.mark.parametrize("echo", [True, False])

@@ -109,12 +109,12 @@ def test_a_fatal_error_stops_at_the_first_request(run, response, words):
 
 
 def test_a_quota_that_runs_out_midway_keeps_what_was_paid_for(run):
-    with Provider(fault=lambda _, n: n > 50 and error(429, "", "insufficient_quota")) as server:
+    with Provider(fault=lambda _, n: n > 20 and error(429, "", "insufficient_quota")) as server:
         status, _, err = run(*trust(server))
-        assert status == 2 and "quota" in err and server.count <= 50 + 8
+        assert status == 2 and "quota" in err and server.count <= 20 + 8
         server.fault, server.count = None, 0
         assert run(*trust(server))[0] == 0
-    assert server.count == len(distinct(server)) - 50
+    assert server.count == len(distinct(server)) - 20
 
 
 def test_a_server_that_keeps_failing_stops_the_run(run):
@@ -124,10 +124,10 @@ def test_a_server_that_keeps_failing_stops_the_run(run):
 
 
 def test_the_cap_is_hard_and_a_rerun_goes_on(run):
-    with Provider(fault=lambda _, n: n == 20 and error(500, "Once")) as server:
-        status, out, err = run(*trust(server, "--max-requests", 40))
+    with Provider(fault=lambda _, n: n == 10 and error(500, "Once")) as server:
+        status, out, err = run(*trust(server, "--max-requests", 20))
         assert (
-            (status, out, server.count) == (2, "", 40) and "cap of 40" in err and "Usage: 40 requests" in err
+            (status, out, server.count) == (2, "", 20) and "cap of 20" in err and "Usage: 20 requests" in err
         )
         resumed = run(*trust(server))[1]
         assert server.count == len(distinct(server)) + 1
@@ -141,9 +141,13 @@ def test_the_cap_is_hard_and_a_rerun_goes_on(run):
 def test_a_dry_run_bounds_the_requests_of_a_model_and_its_judge(run):
     flags = ["--max-new-tokens", 5, "--judge", "openai:toy"]
     with Provider() as server:
-        planned = int(re.search(r"about (\d+) requests", run(*trust(server, *flags, "--dry-run"))[1])[1])
+        unknown, known = (
+            int(re.search(r"about (\d+) requests", run(*trust(server, *flags, *kind, "--dry-run"))[1])[1])
+            for kind in ([], ["--server", "openai"])
+        )
         assert not server.requests and run(*trust(server, *flags))[0] == 0
-    assert planned == 6 * (1 + 5 * 6 + 5 * 5) and 6 * (1 + 5 * 6) < server.count <= planned
+    assert unknown == 6 * (1 + 5 * 6 + 5 * 5) and known == 6 * (1 + 5 + 5 * 5)
+    assert 6 * (1 + 5) < server.count <= known
 
 
 def test_everything_that_changes_a_reply_changes_its_key(run):
@@ -170,12 +174,12 @@ def command(arguments):
 
 def test_a_killed_run_repeats_only_what_was_in_flight(run):
     midway = threading.Event()
-    with Provider(fault=lambda _, n: midway.set() if n == 90 else None, latency=0.02) as server:
+    with Provider(fault=lambda _, n: midway.set() if n == 16 else None, latency=0.02) as server:
         with command(trust(server, "--concurrency", 4)) as first:
             assert midway.wait(120)
             first.kill()
         second = run(*trust(server))[1]
-        assert 90 < len(distinct(server)) <= server.count <= len(distinct(server)) + 4
+        assert 16 < len(distinct(server)) <= server.count <= len(distinct(server)) + 4
         before = server.count
         assert run(*trust(server))[1] == second and server.count == before
         assert run(*trust(server, "--cache", "other"))[1] == second

@@ -9,6 +9,8 @@ import pytest
 
 import uqlit
 from uqlit.data.datasets import sample_path
+from uqlit.models.answers import as_chat
+from uqlit.models.hosted.dialects import Call
 from uqlit.trust.judges import ModelJudge, Pair
 
 URL, SMALL = os.environ.get("UQLIT_TEST_BASE_URL"), "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -50,6 +52,15 @@ def test_samples_come_from_the_whole_distribution(both):
         assert np.mean([text in likeliest for text in said]) == pytest.approx(
             p, abs=3.5 * (p * (1 - p) / 150) ** 0.5
         )
+
+
+def test_samples_share_requests_as_far_as_the_slots_allow():
+    """Six samples are too many for four slots. Drawn three at a time, they are those drawn one by one."""
+    together, apart = (uqlit.load_model("openai:smol", base_url=URL, concurrency=1) for _ in range(2))
+    calls = [Call(as_chat("Say anything."), max_tokens=2, temperature=1, seed=seed) for seed in range(6)]
+    texts = [reply.text for reply in together.server.ask_all("smol", calls)]
+    assert together.usage.requests == 1 + 2 and len(set(texts)) > 1
+    assert texts == [apart.server.ask("smol", call).text for call in calls]
 
 
 def test_distil_and_predict(run, tmp_path):

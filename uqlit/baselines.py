@@ -20,7 +20,7 @@ from .core.messages import InputError
 from .core.storage import PathLike
 from .data.task import Prompt
 from .entropy import entropy
-from .models.answers import Answer, Sampling, as_chat
+from .models.answers import Answer, Sampling, as_chat, question_of
 from .models.loading import as_model
 from .models.protocols import Model, WhiteBox, cache_of
 from .trust.judges import EntailingJudge, Pair, expected_rating
@@ -113,7 +113,7 @@ def expressed_confidence(model: Model, answers: Sequence[Answer]) -> Floats:
     "How sure the model says it is of each answer, from 0 to 1."
     prompts = []
     for answer in answers:
-        text = f"{answer.chat[-1]['content']}\nYour answer: {answer.text}"
+        text = f"{question_of(answer.chat)}\nYour answer: {answer.text}"
         prompts.append(Prompt("Question: ", text, _HOW_SURE, "Confidence:"))
     return expected_rating(model, prompts)
 
@@ -196,7 +196,7 @@ def _semantic_entropies(trust: Trust, rows: list[SampledAnswer]) -> list[float]:
         entails = trust.judge.entails
     else:
         entails = EntailmentJudge(cache=cache_of(trust.model)).entails
-    questions = [row.answer.chat[-1]["content"] for row in rows]
+    questions = [question_of(row.answer.chat) for row in rows]
     samples = [row.rollouts for row in rows]
     return list(map(semantic_entropy, meaning_groups(questions, samples, entails)))
 

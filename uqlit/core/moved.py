@@ -115,9 +115,10 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "hosted.dialects": {
         "models.hosted.dialects": (
-            "DIALECTS Options Dialect dialect_of_host dialect_of_listing Call "
-            "request_for amended Reply digest as_reply"
+            "DIALECTS Dialect dialect_of_host dialect_of_listing Call request_for "
+            "amended"
         ),
+        "models.hosted.replies": "Options Reply digest as_reply",
     },
     "hosted.labels": {
         "models.hosted.labels": (
@@ -130,9 +131,9 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "hosted.server": {
         "models.hosted.server": (
-            "Item Result detect Line=Endpoint Server check_settings "
-            "Rehearsal=DryRunServer"
+            "Item Result Server check_settings Rehearsal=DryRunServer"
         ),
+        "models.hosted.endpoint": "detect Line=Endpoint",
     },
     "hosted.standin": {
         "models.hosted.mock_server": "Toy saying complete StandIn=MockServer",

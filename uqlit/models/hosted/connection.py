@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,13 +40,22 @@ class Rejected(Exception):
 
 # %% ../../../nbs/internals/models/hosted/connection.ipynb #b6480ded
 _ROW_COMPLAINTS = {
-    "filtered": ["content_filter", "content_policy", "invalid_prompt"],
+    "filtered": [
+        "content_filter",
+        "content_policy",
+        "invalid_prompt",
+        "prohibited_content",
+        "input was flagged",
+    ],
     "too_long": [
         "context_length",
         "context length",
         "context size",
         "context window",
         "string_above_max",
+        "maximum model length",
+        "prompt is too long",
+        "input token count",
     ],
 }
 
@@ -53,7 +63,7 @@ _ROW_COMPLAINTS = {
 def row_status(complaint: str) -> str | None:
     "The status of a row, if `complaint` is about that row alone."
     for status, phrases in _ROW_COMPLAINTS.items():
-        if any(phrase in complaint for phrase in phrases):
+        if any(phrase in complaint.lower() for phrase in phrases):
             return status
     return None
 
@@ -62,7 +72,12 @@ def explain(rejected: Rejected, model: str, address: str) -> str:
     "The cause and the remedy, for a rejection that stops the run."
     code = rejected.code
     quote = f'"{rejected.complaint[:300]}"'
-    if code == 401:
+    if code == 200:
+        cause = f"{address} did not reply with a chat completion"
+        if rejected.complaint:
+            cause += f", but with {quote}"
+        remedy = "Check the base URL (usually …/v1), and the server"
+    elif code == 401:
         cause = f"{address} did not accept the API key"
         remedy = "Set OPENAI_API_KEY to a valid one"
     elif code == 402 or "insufficient_quota" in rejected.complaint:
@@ -86,19 +101,66 @@ def explain(rejected: Rejected, model: str, address: str) -> str:
     return f"{cause}. {remedy}."
 
 # %% ../../../nbs/internals/models/hosted/connection.ipynb #84e3d406
-def _complaint(error: openai.APIStatusError, key: str) -> str:
-    "The text of a server's error, without the API key."
-    body = error.body if isinstance(error.body, dict) else {"message": error.body}
-    parts = [body.get(name) for name in ("message", "detail", "param", "type", "code")]
-    complaint = " ".join(str(part) for part in parts if part)
-    return complaint.replace(key, "[key]") if len(key) > 5 else complaint
+def _error_fields(body: object) -> Mapping[str, object]:
+    "The fields of the error in a response's `body`."
+    if isinstance(body, list) and body:
+        return _error_fields(body[0])
+    if not isinstance(body, dict):
+        return {"message": body}
+    if body.get("error"):
+        return {**body, **_error_fields(body["error"])}
+    return body
+
+
+def _words_of(body: object) -> str:
+    "The error in a response's `body`, in one line."
+    fields = _error_fields(body)
+    names = ("message", "detail", "param", "type", "code")
+    words = " ".join(str(fields[name]) for name in names if fields.get(name))
+    return " ".join(words.encode(errors="replace").decode().split())
+
+
+def _json_in(content: bytes) -> object:
+    "The value that `content` spells, or its text if it is not JSON."
+    text = content.decode("utf-8-sig", errors="replace")
+    try:
+        return json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _is_error(body: object) -> bool:
+    if isinstance(body, list):
+        return any(map(_is_error, body[:1]))
+    if not isinstance(body, dict):
+        return False
+    return bool(body.get("error")) or body.get("object") == "error"
 
 # %% ../../../nbs/internals/models/hosted/connection.ipynb #e91cb84b
-def _skip_useless_retries(response: Response) -> None:
-    "Tell the SDK not to repeat a request that cannot succeed."
-    code = response.status_code
-    out_of_quota = code == 429 and b"insufficient_quota" in response.read()
-    if out_of_quota or code == 501:
+_BUSY = "rate.?limit|too many requests|resource.?exhausted|insufficient_quota"
+
+
+def _status_in(body: object) -> int:
+    "The HTTP status that belongs to the error in `body`, or 200 if it does not say."
+    fields = _error_fields(body)
+    for name in ("code", "status"):
+        if re.fullmatch("[45][0-9][0-9]", str(fields.get(name))):
+            return int(str(fields[name]))
+    words = _words_of(body).lower()
+    if re.search(_BUSY, words):
+        return 429
+    return 503 if "overloaded" in words else 200
+
+
+def _correct_status(response: Response) -> None:
+    "Have the SDK repeat a request just if it may then succeed."
+    content = response.read()
+    if response.status_code == 200 and b'"error"' in content:
+        body = _json_in(content)
+        if _is_error(body):
+            response.status_code = _status_in(body)
+    out_of_quota = response.status_code == 429 and b"insufficient_quota" in content
+    if out_of_quota or response.status_code == 501:
         response.headers["x-should-retry"] = "false"
 
 # %% ../../../nbs/internals/models/hosted/connection.ipynb #aab32df6
@@ -162,7 +224,7 @@ class Connection:
         if not (self._key.isascii() and self._key.isprintable()):
             raise Stopped("The API key has characters that no key has. Copy it again.")
         http_client = openai.DefaultHttpxClient(
-            event_hooks={"request": [self._count], "response": [_skip_useless_retries]}
+            event_hooks={"request": [self._count], "response": [_correct_status]}
         )
         return openai.OpenAI(
             base_url=self.url,
@@ -194,13 +256,18 @@ class Connection:
         completions = self.client.chat.completions.with_raw_response
         return completions.create(model=model, messages=[], extra_body=request).content
 
+    def complaint(self, error: object) -> str:
+        "The text of a server's `error`, without the API key."
+        words = _words_of(error)
+        return words.replace(self._key, "[key]") if len(self._key) > 5 else words
+
     def send(self, model: str, request: Mapping[str, object] | None) -> object:
         "The JSON response to a chat `request`, or the list of models for `None`."
         failure: Exception
         try:
-            return json.loads(self._body(model, request))
+            body = _json_in(self._body(model, request))
         except openai.APIStatusError as error:
-            failure = Rejected(error.status_code, _complaint(error, self._key))
+            failure = Rejected(error.status_code, self.complaint(error.body))
         except openai.APITimeoutError:
             failure = Stopped(
                 f"{self.url} did not answer within {self.timeout:g} seconds. "
@@ -211,7 +278,9 @@ class Connection:
                 f"Cannot reach {self.url}. "
                 "Check the base URL, and that the server is running."
             )
-        except json.JSONDecodeError:
-            failure = Rejected(404, "the reply is not JSON")
+        else:
+            if not isinstance(body, str) and not _is_error(body):
+                return body
+            failure = Rejected(200, self.complaint(body))
         # Raised out here, it has no link to the SDK's error, which may hold the key.
         raise failure

@@ -9,28 +9,37 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from ...core.texts import is_blank
 from ...data.task import lead_in
-from ..answers import Answer, Chat, Cut, Sampling, cut_words
-from .dialects import Call, Reply
+from ..answers import Answer, Chat, Cut, Sampling, cut_words, plain_chat
+from .dialects import Call
+from .replies import Reply
 
 # %% auto #0
 __all__ = ['cut_shown', 'logprob_of', 'as_answer', 'rollout_call', 'rest_of']
 
 # %% ../../../nbs/internals/models/hosted/generation.ipynb #76a83117
+def _indent(text: bytes) -> int:
+    return len(text) - len(text.lstrip())
+
+
 def cut_shown(text: str, tokens: Sequence[bytes]) -> list[Cut] | None:
     "Where the pieces of `text` start, or `None` if `tokens` are not its tokens."
-    if not tokens or b"".join(tokens) != text.encode():
+    written = b"".join(tokens)
+    if not tokens or written.strip() != text.encode().strip():
         return None
+    # A server may strip the white space that the model wrote first.
+    shift = _indent(text.encode()) - _indent(written)
     cuts = [Cut(0, 0)]
-    prefix = b""
-    for count, token in enumerate(tokens, 1):
-        prefix += token
+    for count, length in enumerate(accumulate(map(len, tokens)), 1):
+        prefix = text.encode()[: max(length + shift, 0)]
         start = prefix.decode(errors="ignore")
         whole_characters = start.encode() == prefix
         is_new_position = cuts[-1].char < len(start) < len(text)
-        if whole_characters and is_new_position and not start[-1].isspace():
+        can_cut = whole_characters and is_new_position and count < len(tokens)
+        if can_cut and not start[-1].isspace():
             cuts.append(Cut(len(start), count))
     return cuts
 
@@ -81,11 +90,12 @@ def rollout_call(
     prefix = answer.text[: cut.char]
     seed = seed + 100_003 * (position + 1) + sample
     limit = max(sampling.max_new_tokens, answer.cuts[-1].token + 1)
+    chat = plain_chat(answer.chat)
     if continues or not prefix:
         remaining = limit - cut.token
-        return Call(answer.chat, remaining, sampling.temperature, seed, begun=prefix)
+        return Call(chat, remaining, sampling.temperature, seed, begun=prefix)
     chat = [
-        *answer.chat,
+        *chat,
         {"role": "assistant", "content": prefix},
         {"role": "user", "content": _GO_ON},
     ]

@@ -5,6 +5,7 @@
 # %% ../../../nbs/internals/models/hosted/labels.ipynb #a1d3f95c
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,7 +16,8 @@ from ...core.arrays import Floats
 from ...core.cache import key_of
 from ...core.texts import is_blank
 from ...data.task import Message, Prompt, lead_in
-from .dialects import Call, Dialect, Options, Reply
+from .dialects import Call, Dialect
+from .replies import Options, Reply
 from uqlit.models.hosted.top_lists import (
     WRAPPING,
     Walk,
@@ -25,7 +27,8 @@ from uqlit.models.hosted.top_lists import (
 )
 
 # %% auto #0
-__all__ = ['instructed', 'preamble', 'label_in', 'unlisted_words', 'Lists', 'counted', 'listed', 'ask_labels']
+__all__ = ['instructed', 'preamble', 'label_in', 'unlisted_words', 'much_the_same', 'list_after', 'StartsAfresh', 'Lists',
+           'counted', 'listed', 'ask_labels']
 
 # %% ../../../nbs/internals/models/hosted/labels.ipynb #603fc12b
 def instructed(prompt: Prompt, labels: Sequence[str]) -> list[Message]:
@@ -82,6 +85,23 @@ def unlisted_words(
     listed_tokens = {token for token, _ in options}
     return sorted(word for word in words if word.encode() not in listed_tokens)
 
+# %% ../../../nbs/internals/models/hosted/labels.ipynb #4ae697e3
+def much_the_same(first: Options, second: Options) -> bool:
+    "Whether two lists have most of their probability in common."
+    others = dict(second)
+    shared = [min(logp, others.get(token, -math.inf)) for token, logp in first]
+    return sum(map(math.exp, shared)) > sum(math.exp(logp) for _, logp in first) / 2
+
+
+def list_after(reply: Reply, start: bytes) -> Options | None:
+    "The list at the step of `reply` that follows `start`, if it began like that."
+    said = b""
+    for token, options in reply.steps:
+        if said == start:
+            return options
+        said += token
+    return None
+
 # %% ../../../nbs/internals/models/hosted/labels.ipynb #8b52dac4
 def _label_call(prompt: Prompt, labels: Sequence[str], continues: bool) -> Call:
     "The call for one reply to `prompt`, with room for a preamble and any label."
@@ -95,6 +115,10 @@ def _label_call(prompt: Prompt, labels: Sequence[str], continues: bool) -> Call:
         top=20,
         begun=prompt.answer if continues else "",
     )
+
+
+class StartsAfresh(Exception):
+    "The model began to think, where it should have gone on with a reply."
 
 
 class Lists:
@@ -131,13 +155,14 @@ class Lists:
 
     def _get(self, call: Call) -> Reply:
         reply = self.ask(call)
+        if self.dialect.continues and reply.thought:
+            raise StartsAfresh
         if self.status == "ok":
             self.status = reply.status
         return reply
 
-    def _next_token(self, prefix: bytes, forced: str = "") -> Options:
-        "The list from one request for the token after `prefix`."
-        begun = self.call.begun + prefix.decode()
+    def _next_token(self, begun: str, forced: str = "") -> Options:
+        "The list from one request for the token after `begun`."
         call = self.call._replace(
             max_tokens=1, temperature=0, begun=begun, forced=forced
         )
@@ -146,20 +171,47 @@ class Lists:
 
     def _with_unlisted(self, prefix: bytes, options: Options) -> Options:
         "`options`, and the labels' next words that they lack."
+        begun = self.call.begun + prefix.decode()
         logprobs: dict[bytes, float] = {}
         for word in unlisted_words(self.spelled, prefix, options):
-            logprobs.update(self._next_token(prefix, forced=word))
+            logprobs.update(self._next_token(begun, forced=word))
         logprobs.update(options)
         return list(logprobs.items())
+
+    def _was_trimmed(self, prefix: bytes, options: Options) -> bool:
+        "Whether `options` are those before the white space that ends the reply."
+        begun = self.call.begun + prefix.decode()
+        if begun == begun.rstrip():
+            return False
+        earlier = self.known.get(prefix.rstrip()) or self._next_token(begun.rstrip())
+        return much_the_same(options, earlier)
+
+    def _after_space(self, begun: str) -> Options:
+        "The list after `begun`, from a reply in which the model writes its last space."
+        trimmed = begun.rstrip()
+        space = begun.removeprefix(trimmed).encode()
+        call = self.call._replace(max_tokens=len(space) + 1, begun=trimmed)
+        draws = [call._replace(seed=call.seed + n) for n in range(self.samples)]
+        for attempt in [call._replace(temperature=0), *draws]:
+            options = list_after(self._get(attempt), space)
+            if options or self.status != "ok":
+                break
+        return options or []
+
+    def _list_after(self, prefix: bytes) -> Options:
+        begun = self.call.begun + prefix.decode()
+        options = self._next_token(begun)
+        if options and self._was_trimmed(prefix, options):
+            return self._after_space(begun)
+        if options and self.dialect.forces:
+            return self._with_unlisted(prefix, options)
+        return options
 
     def _by_continuing(self, prefix: bytes, mass: float) -> Options | None:
         # Half a character cannot be sent.
         can_send = prefix.decode(errors="ignore").encode() == prefix
         if prefix not in self.known and mass and can_send:
-            options = self._next_token(prefix)
-            if options and self.dialect.forces:
-                options = self._with_unlisted(prefix, options)
-            self.known[prefix] = options
+            self.known[prefix] = self._list_after(prefix)
         return self.known.get(prefix)
 
     def _by_sampling(self, prefix: bytes, mass: float) -> Options | None:
@@ -214,6 +266,11 @@ def listed(lists: Lists, first: Options) -> tuple[Floats, str]:
     return probs, status
 
 # %% ../../../nbs/internals/models/hosted/labels.ipynb #9ce4853f
+def _is_legible(options: Options) -> bool:
+    likeliest, _ = max(options, key=lambda option: option[1])
+    return "�".encode() not in likeliest
+
+
 def ask_labels(
     ask: Callable[[Call], Reply],
     dialect: Dialect,
@@ -227,7 +284,7 @@ def ask_labels(
         return unscored, "empty"
     lists = Lists(ask, dialect, prompt, labels, samples)
     first_list = lists(b"", mass=1)
-    if first_list:
+    if first_list and _is_legible(first_list):
         probs, status = listed(lists, first_list)
     else:
         probs, status = counted(lists, labels)

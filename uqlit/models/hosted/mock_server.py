@@ -12,13 +12,15 @@ import threading
 import time
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Self
+from typing import Any, Self
 
 from ...data.task import Message
 from uqlit.models.hosted.schema import (
     ChatRequest,
     Choice,
     Completion,
+    Logprobs,
+    ReplyMessage,
     TokenCounts,
     TokenEntry,
 )
@@ -63,18 +65,18 @@ def _draw(
         token = ranked[0]
     listed = ranked[: request.get("top_logprobs", 0)]
     entry = _entry(token, probs[token])
-    entry["top_logprobs"] = [_entry(option, probs[option]) for option in listed]
+    entry.top_logprobs = [_entry(option, probs[option]) for option in listed]
     return token, entry
 
 # %% ../../../nbs/internals/models/hosted/mock_server.ipynb #c27e04f5
-def complete(toy: Toy, request: ChatRequest) -> Completion:
-    "The response to a request for a chat completion."
+def _choice(toy: Toy, request: ChatRequest, index: int) -> Choice:
+    "One reply, with its tokens."
     chat = request["messages"]
     begun = ""
     if request.get("continue_final_message"):
         begun = chat[-1]["content"]
         chat = chat[:-1]
-    rng = random.Random(request.get("seed"))
+    rng = random.Random(request["seed"] + index if "seed" in request else None)
     text = ""
     entries = []
     finish = "length"
@@ -85,16 +87,25 @@ def complete(toy: Toy, request: ChatRequest) -> Completion:
         if not token:
             finish = "stop"
             break
-    choice = Choice(
-        message={"role": "assistant", "content": text},
+    return Choice(
+        index=index,
+        message=ReplyMessage(role="assistant", content=text),
         finish_reason=finish,
-        logprobs={"content": entries} if request.get("logprobs") else None,
+        logprobs=Logprobs(content=entries),
     )
-    usage = TokenCounts(
-        prompt_tokens=sum(len(message["content"].split()) for message in chat),
-        completion_tokens=len(entries),
-    )
-    return Completion(choices=[choice], usage=usage)
+
+
+def complete(toy: Toy, request: ChatRequest) -> dict[str, Any]:
+    "The JSON response to a request for a chat completion."
+    choices = [_choice(toy, request, index) for index in range(request.get("n", 1))]
+    read = sum(len(message["content"].split()) for message in request["messages"])
+    written = 0
+    for choice in choices:
+        written += len(choice.logprobs and choice.logprobs.content or [])
+        if not request.get("logprobs"):
+            choice.logprobs = None
+    usage = TokenCounts(prompt_tokens=read, completion_tokens=written)
+    return Completion(choices=choices, usage=usage).model_dump(exclude_unset=True)
 
 # %% ../../../nbs/internals/models/hosted/mock_server.ipynb #e8e8ba78
 class _Handler(BaseHTTPRequestHandler):
@@ -105,7 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: MockServer
 
     def do_GET(self) -> None:
-        self._send(200, {"data": [{"id": "toy", "owned_by": self.server.owner}]})
+        self._send(*self.server.list_models())
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
@@ -116,7 +127,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(status, content)
 
     def _send(self, status: int, content: object) -> None:
-        body = json.dumps(content).encode()
+        body = content if isinstance(content, bytes) else json.dumps(content).encode()
         headers = {
             "Content-Type": "application/json",
             "Content-Length": len(body),
@@ -151,8 +162,12 @@ class MockServer(ThreadingHTTPServer):
         self.requests: list[ChatRequest] = []
         self.extra_headers: dict[str, str] = {}
 
+    def list_models(self) -> tuple[int, object]:
+        "The HTTP status and the JSON of the list of models."
+        return 200, {"data": [{"id": "toy", "owned_by": self.owner}]}
+
     def respond(self, request: ChatRequest, authorization: str) -> tuple[int, object]:
-        "The HTTP status and the JSON that answer `request`."
+        "The HTTP status, and the JSON or the bytes, that answer `request`."
         time.sleep(self.latency)
         return 200, complete(self.toy, request)
 

@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice, product
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,15 +19,17 @@ from ...core.cache import key_of
 from ...core.messages import InputError, check_count, warn
 from ...core.texts import is_blank
 from ...data.task import Prompt
-from ..answers import Answer, Chat, Continuations, Sampling
-from .dialects import Call, Dialect, Reply
+from ..answers import Answer, Chat, Continuations, Sampling, plain_chat
+from .dialects import Call, Dialect
+from .endpoint import Endpoint
 from .generation import as_answer, rest_of, rollout_call
-from .labels import ask_labels
+from .labels import StartsAfresh, ask_labels
+from .replies import Reply
 from .server import Server
 from ..protocols import HOSTED, Cached, LabelScores, Model, Remote, Writer
 
 # %% auto #0
-__all__ = ['Caller', 'roll_out', 'warn_of_truncation', 'HostedModel']
+__all__ = ['Outcome', 'Caller', 'roll_out', 'warn_of_truncation', 'in_a_way_that_works', 'HostedModel']
 
 # %% ../../../nbs/internals/models/hosted/model.ipynb #62c2feb6
 _PROBE = "One, two, three, four, five,"
@@ -40,7 +45,14 @@ class Caller:
         self._lock = threading.Lock()
 
     def __call__(self, call: Call) -> Reply:
-        reply = self.server.ask(self.model, call)
+        return self._without_echo(call, self.server.ask(self.model, call))
+
+    def all(self, calls: Sequence[Call]) -> list[Reply]:
+        "The replies to many calls, which share requests where they can."
+        replies = self.server.ask_all(self.model, calls)
+        return list(map(self._without_echo, calls, replies))
+
+    def _without_echo(self, call: Call, reply: Reply) -> Reply:
         begun = call.begun.lstrip()
         if not begun or call.top != 0:  # a call for lists makes no use of the text
             return reply
@@ -74,6 +86,8 @@ def _as_continuations(
     for reply in chain.from_iterable(replies.values()):
         if reply.status != "ok":
             return Continuations({}, exact, reply.status)
+    if 0 in replies and all(is_blank(reply.text) for reply in replies[0]):
+        return Continuations({}, exact, "empty_answer")
     texts = {}
     for position, samples in replies.items():
         rollouts = [reply.text for reply in samples]
@@ -84,6 +98,19 @@ def _as_continuations(
     return Continuations(texts, exact)
 
 # %% ../../../nbs/internals/models/hosted/model.ipynb #59c883c1
+def _ask_for_rollouts(ask: Caller, calls: list[Call], samples: int) -> list[Reply]:
+    "The replies to `calls`, which come in groups of `samples`."
+    first = next((n for n, call in enumerate(calls) if call.begun), len(calls))
+    trial = ask.all(calls[first : first + samples])
+    if any(reply.thought for reply in trial):
+        raise StartsAfresh
+    others = ask.all(calls[:first] + calls[first + samples :])
+    replies = others[:first] + trial + others[first:]
+    if any(call.begun and reply.thought for call, reply in zip(calls, replies)):
+        raise StartsAfresh
+    return replies
+
+
 def roll_out(
     ask: Caller,
     dialect: Dialect,
@@ -99,7 +126,7 @@ def roll_out(
         for position, sample in product(answer_positions, range(sampling.samples)):
             call = rollout_call(answer, position, sample, sampling, seed, continues)
             calls.append(call)
-    replies = iter(ask.server.each(ask, calls))  # in the order of the calls
+    replies = iter(_ask_for_rollouts(ask, calls, sampling.samples))
     for answer, answer_positions in zip(answers, positions):
         by_position = {}
         for position in answer_positions:
@@ -119,6 +146,20 @@ def warn_of_truncation(dialect: Dialect) -> None:
             "This unknown kind of server may sample from its top tokens only. "
             "Name its kind with --server."
         )
+
+# %% ../../../nbs/internals/models/hosted/model.ipynb #5e3f7f24
+Outcome = TypeVar("Outcome")
+
+
+def in_a_way_that_works(
+    endpoint: Endpoint, work: Callable[[Dialect], Outcome]
+) -> Outcome:
+    "`work` with begun replies, or without if the model does not go on from them."
+    try:
+        return work(endpoint.dialect)
+    except StartsAfresh:
+        endpoint.dialect = replace(endpoint.dialect, continues=False, forces=False)
+        return work(endpoint.dialect)
 
 # %% ../../../nbs/internals/models/hosted/model.ipynb #8163b3b1
 def _top_logprobs(answer: Answer) -> Floats:
@@ -160,9 +201,13 @@ class HostedModel(Model, Writer, Remote, Cached):
         return type(self)(self.server, name, self.label_samples)
 
     @property
+    def _endpoint(self) -> Endpoint:
+        return self.server.endpoint(self._ask.model)
+
+    @property
     def dialect(self) -> Dialect:
         "The server's dialect, as amended so far for this model."
-        return self.server.endpoint(self._ask.model).dialect
+        return self._endpoint.dialect
 
     def label_logprobs(
         self,
@@ -171,9 +216,8 @@ class HostedModel(Model, Writer, Remote, Cached):
         advance: Callable[[int], object] | None = None,
     ) -> LabelScores:
         "The log-probability of each label after each prompt."
-        dialect = self.dialect
 
-        def score(prompt: Prompt) -> tuple[Floats, str]:
+        def score(dialect: Dialect, prompt: Prompt) -> tuple[Floats, str]:
             logprobs, status = ask_labels(
                 self._ask, dialect, prompt, labels, self.label_samples
             )
@@ -181,7 +225,10 @@ class HostedModel(Model, Writer, Remote, Cached):
                 advance(1)
             return logprobs, status
 
-        rows = self.server.each(score, prompts)
+        def score_all(dialect: Dialect) -> list[tuple[Floats, str]]:
+            return self.server.each(partial(score, dialect), prompts)
+
+        rows = in_a_way_that_works(self._endpoint, score_all)
         logprobs = np.reshape([row for row, _ in rows], (len(rows), len(labels)))
         statuses = [status for _, status in rows]
         if "sampled" in statuses:
@@ -204,7 +251,7 @@ class HostedModel(Model, Writer, Remote, Cached):
             if response is not None:
                 return as_answer(chat, Reply("ok", response))
             limit = sampling.max_new_tokens
-            call = Call(chat, limit, sampling.temperature, seed, top=20)
+            call = Call(plain_chat(chat), limit, sampling.temperature, seed, top=20)
             return as_answer(chat, self._ask(call))
 
         # Find the dialect once, before the threads start.
@@ -219,9 +266,14 @@ class HostedModel(Model, Writer, Remote, Cached):
         seeds: Sequence[int],
     ) -> list[Continuations]:
         "Independent samples of what follows each position of each answer."
-        dialect = self.dialect
-        warn_of_truncation(dialect)
-        return list(roll_out(self._ask, dialect, answers, positions, sampling, seeds))
+
+        def roll(dialect: Dialect) -> list[Continuations]:
+            rolled = roll_out(self._ask, dialect, answers, positions, sampling, seeds)
+            return list(rolled)
+
+        continuations = in_a_way_that_works(self._endpoint, roll)
+        warn_of_truncation(self.dialect)
+        return continuations
 
     def next_token_logprobs(self, answers: Sequence[Answer]) -> Iterator[Floats]:
         "For each answer, the largest log-probabilities at each position."

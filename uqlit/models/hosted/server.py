@@ -6,118 +6,40 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, cast
+from dataclasses import replace
+from typing import TypeVar
 
 from ...core.cache import Cache, key_of
 from ...core.messages import InputError, check_choice, check_count
-from uqlit.models.hosted.connection import (
-    Connection,
-    Rejected,
-    Stopped,
-    explain,
-    row_status,
-)
+from .connection import Connection, Stopped
 from uqlit.models.hosted.dialects import (
     DIALECTS,
     Call,
     Dialect,
-    Digest,
-    Reply,
-    amended,
-    as_reply,
+    dialect_for,
     dialect_of_host,
-    dialect_of_listing,
-    digest,
-    request_for,
 )
-from .schema import Completion, ListedModel
+from .endpoint import Endpoint, detect
+from .replies import Reply, as_digest, as_reply, recheck
 
 # %% auto #0
-__all__ = ['Item', 'Result', 'detect', 'Endpoint', 'check_settings', 'Server', 'DryRunServer']
+__all__ = ['Item', 'Result', 'batches_of', 'check_settings', 'Server', 'DryRunServer']
 
-# %% ../../../nbs/internals/models/hosted/server.ipynb #f57941e4
-def detect(connection: Connection, model: str) -> str:
-    "Ask a server for its list of models, and name its dialect."
-    try:
-        listing = connection.send(model, None)
-    except Rejected as rejected:
-        # A busy or failing server may have a list. A guess could change the results.
-        if rejected.code in (429, 500, 502, 503, 504):
-            raise Stopped(explain(rejected, model, connection.url)) from None
-        return "other"
-    if not isinstance(listing, dict):
-        return "other"
-    models: list[ListedModel] = listing.get("data") or []
-    dialect = dialect_of_listing(models)
-    names = []
-    for listed in models:
-        names.append(listed.get("id"))
-        names.extend(listed.get("aliases") or [])
-    if dialect == "llama.cpp" and model not in names:
-        raise Stopped(
-            f"{connection.url} does not know the model {model!r}. "
-            f"Use the one that it serves: openai:{names[0]}."
-        )
-    return dialect
-
-# %% ../../../nbs/internals/models/hosted/server.ipynb #7c53a7f4
-class Endpoint:
-    "One model on a server, and what has been learned about it."
-
-    def __init__(
-        self,
-        connection: Connection,
-        model: str,
-        dialect: Dialect,
-        extra: Mapping[str, object],  # fields to add to every request
-    ) -> None:
-        self.connection = connection
-        self.model = model
-        self.dialect = dialect
-        self.extra = extra
-        self.works = False  # has any request succeeded?
-        self.failures = 0  # since the last success
-
-    def send(self, call: Call, amendments: int = 4) -> Digest:
-        "The digest of the reply to `call`."
-        request = request_for(call, self.dialect, self.extra)
-        try:
-            # JSON of another shape makes `digest` fail.
-            response = cast(Completion, self.connection.send(self.model, request))
-            reply = digest(response, call)
-        except Rejected as rejected:
-            if status := row_status(rejected.complaint):
-                return Digest(status=status)
-            dialect = amended(self.dialect, request, rejected.complaint.lower())
-            if amendments and dialect:
-                self.dialect = dialect
-                return self.send(call, amendments - 1)
-            return self._fail(rejected)
-        except (KeyError, IndexError, TypeError, AttributeError):
-            raise Stopped(
-                f"{self.connection.url} did not reply with a chat completion. "
-                "Check the base URL."
-            ) from None
-        self.works = True
-        self.failures = 0
-        self._count_tokens(response)
-        return reply
-
-    def _fail(self, rejected: Rejected) -> Digest:
-        "Fail one row, or stop the run."
-        self.failures += 1
-        if rejected.code >= 500 and self.works and self.failures < 5:
-            return Digest(status="failed")
-        raise Stopped(explain(rejected, self.model, self.connection.url)) from None
-
-    def _count_tokens(self, response: Completion) -> None:
-        counts = response.get("usage") or {}
-        usage = self.connection.usage
-        with self.connection.lock:
-            usage.input_tokens += counts.get("prompt_tokens") or 0
-            usage.output_tokens += counts.get("completion_tokens") or 0
+# %% ../../../nbs/internals/models/hosted/server.ipynb #2085e2fb
+def batches_of(calls: Mapping[int, Call], size: int) -> Iterator[list[int]]:
+    "The numbers of `calls`, in groups of at most `size` that one request can serve."
+    batch: list[int] = []
+    for number, call in calls.items():
+        if batch:
+            last = calls[batch[-1]]
+            if len(batch) == size or call != last._replace(seed=last.seed + 1):
+                yield batch
+                batch = []
+        batch.append(number)
+    if batch:
+        yield batch
 
 # %% ../../../nbs/internals/models/hosted/server.ipynb #c4c0ae09
 def check_settings(
@@ -173,16 +95,17 @@ class Server:
     def endpoint(self, model: str) -> Endpoint:
         "The endpoint of `model`. The first call finds its dialect."
         if model not in self._endpoints:
-            dialect = DIALECTS[self.kind or self._cached_or_detected(model)]
-            endpoint = Endpoint(self.connection, model, dialect, self.extra)
+            endpoint = Endpoint(
+                self.connection, model, self._dialect(model), self.extra
+            )
             self._endpoints[model] = endpoint
         return self._endpoints[model]
 
     line = endpoint  # its name in release 0.1
 
-    def _cached_or_detected(self, model: str) -> str:
-        (cached,) = self.cache.get([self._dialect_key(model)])
-        return str(cached or self._detect(model))
+    def _dialect(self, model: str) -> Dialect:
+        kind = self.kind or self.cache.get([self._dialect_key(model)])[0]
+        return dialect_for(kind or self._detect(model), model)
 
     def _dialect_key(self, model: str) -> str:
         return key_of("dialect", self.connection.url, model)
@@ -193,32 +116,68 @@ class Server:
     def ask(self, model: str, call: Call) -> Reply:
         "The reply to `call`, from the cache if it is there."
         endpoint = self.endpoint(model)
-        url = self.connection.url
-        dialect = endpoint.dialect.name
-        key = key_of("chat", url, model, dialect, call._asdict(), self.extra)
-        (cached,) = self.cache.get([key])
-        if cached:
-            with self.connection.lock:
-                self.connection.usage.cached += 1
-            return as_reply(cast(Digest, cached))
-        with self._first_request:
-            if not endpoint.works:
-                return self._fetch(endpoint, call, key)
-        return self._fetch(endpoint, call, key)
+        return self._cached(endpoint, call) or self._fetch(endpoint, [call])[0]
 
-    def _fetch(self, endpoint: Endpoint, call: Call, key: str) -> Reply:
-        "Send `call`, and cache its reply under `key`."
+    def ask_all(self, model: str, calls: Sequence[Call]) -> list[Reply]:
+        "The replies to `calls`, in as few requests as the server allows."
+        endpoint = self.endpoint(model)
+        replies: dict[int, Reply] = {}
+        missing: dict[int, Call] = {}
+        for number, call in enumerate(calls):
+            if cached := self._cached(endpoint, call):
+                replies[number] = cached
+            else:
+                missing[number] = call
+
+        def fetch(batch: list[int]) -> dict[int, Reply]:
+            fetched = self._fetch(endpoint, [calls[number] for number in batch])
+            return dict(zip(batch, fetched))
+
+        while missing:  # a request may bring fewer samples than it asked for
+            batches = batches_of(missing, endpoint.dialect.samples)
+            for fetched in self.each(fetch, batches):
+                replies |= fetched
+            missing = {n: call for n, call in missing.items() if n not in replies}
+        return [replies[number] for number in range(len(calls))]
+
+    def _key(self, endpoint: Endpoint, call: Call, form: str = "reply") -> str:
+        source = self.connection.url, endpoint.model, endpoint.dialect.name
+        return key_of(form, *source, call._asdict(), self.extra)
+
+    def _cached(self, endpoint: Endpoint, call: Call) -> Reply | None:
+        "The good reply to `call` that is in the cache, if any."
+        if kept := self.cache.get([self._key(endpoint, call)])[0]:
+            reply = as_reply(kept)
+        elif kept := self.cache.get([self._key(endpoint, call, "chat")])[0]:
+            reply = recheck(kept, call)
+        if not kept or reply.status != "ok":
+            return None
+        with self.connection.lock:
+            self.connection.usage.cached += 1
+        return reply
+
+    def _fetch(self, endpoint: Endpoint, calls: Sequence[Call]) -> list[Reply]:
+        "The replies to the first few of a batch of `calls`, from one request."
+        with self._first_request:
+            if endpoint.proven < min(len(calls), endpoint.dialect.samples):
+                return self._send(endpoint, calls)
+        return self._send(endpoint, calls)
+
+    def _send(self, endpoint: Endpoint, calls: Sequence[Call]) -> list[Reply]:
         try:
-            reply = endpoint.send(call)
+            replies = endpoint.sample(calls[0], len(calls))
         except Stopped as error:
             self.connection.stopped = str(error)  # stops the other threads too
             raise
-        if reply["status"] not in ("failed", "too_long"):
-            entries: dict[str, Digest | str] = {key: reply}
-            if not self.kind:
-                entries[self._dialect_key(endpoint.model)] = endpoint.dialect.name
-            self.cache.put(entries)
-        return as_reply(reply)
+        entries: dict[str, object] = {
+            self._key(endpoint, call): as_digest(reply)
+            for call, reply in zip(calls, replies)
+            if reply.status == "ok"
+        }
+        if entries and not self.kind:
+            entries[self._dialect_key(endpoint.model)] = endpoint.dialect.name
+        self.cache.put(entries)
+        return replies
 
     def each(
         self, work: Callable[[Item], Result], items: Iterable[Item]
@@ -239,21 +198,32 @@ class Server:
             self.connection.stopped = None
 
 # %% ../../../nbs/internals/models/hosted/server.ipynb #8b886e8f
+def _made_up(call: Call, key: str) -> Reply:
+    "A reply in which each token is two digits of `key`, a hash of the call."
+    starts = [step % 60 for step in range(call.max_tokens)]
+    tokens = [f" #{key[start : start + 2]}".encode() for start in starts]
+    steps = tuple((token, [(token, 0.0)]) for token in tokens)
+    return Reply("ok", b"".join(tokens).decode(), finished=False, steps=steps)
+
+
 class DryRunServer(Server):
     "Counts what a job would ask, and sends nothing."
 
     def _detect(self, model: str) -> str:
         return "other"
 
-    def _fetch(self, endpoint: Endpoint, call: Call, key: str) -> Reply:
+    def _dialect(self, model: str) -> Dialect:
+        dialect = super()._dialect(model)
+        if dialect.name in ("openai", "vllm"):
+            return dialect
+        return replace(dialect, samples=1)
+
+    def _fetch(self, endpoint: Endpoint, calls: Sequence[Call]) -> list[Reply]:
+        call = calls[0]
         texts = [call.begun, *(message["content"] for message in call.messages)]
         usage = self.connection.usage
         with self.connection.lock:
             usage.requests += 1
             usage.input_tokens += sum(len(text.encode()) // 4 + 4 for text in texts)
-            usage.output_tokens += call.max_tokens
-        # Each token is two digits of the key, which is a hash of the call.
-        starts = [step % 60 for step in range(call.max_tokens)]
-        tokens = [f" #{key[start : start + 2]}".encode() for start in starts]
-        steps = tuple((token, [(token, 0.0)]) for token in tokens)
-        return Reply("ok", b"".join(tokens).decode(), finished=False, steps=steps)
+            usage.output_tokens += call.max_tokens * len(calls)
+        return [_made_up(call, self._key(endpoint, call)) for call in calls]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Floats
-from .dialects import Options
+from .replies import Options
 
 # %% auto #0
 __all__ = ['WRAPPING', 'Look', 'loosely', 'begins_with', 'unlisted', 'Share', 'Walk', 'label_probs']
@@ -30,11 +31,26 @@ def loosely(text: bytes) -> bytes:
     plain = re.sub(r"\s+", " ", plain).casefold()
     return plain.encode(errors="surrogateescape")
 
+# %% ../../../nbs/internals/models/hosted/top_lists.ipynb #6dd64a6a
+_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
+
+
+def _in_a_word(character: str) -> bool:
+    "Whether `character` is a letter, digit or accent of a script that has spaces."
+    unspaced = unicodedata.name(character, "").startswith(_UNSPACED)
+    return unicodedata.category(character)[0] in "LNM" and not unspaced
+
 
 def begins_with(said: bytes, label: bytes) -> bool:
-    "Whether `said` begins with all of `label`, and not with a longer word."
-    next_byte = said[len(label) : len(label) + 1]
-    return said.startswith(label) and not next_byte.isalnum()
+    "Whether `said` begins with all of `label`, and not with a longer word or number."
+    if not said.startswith(label):
+        return False
+    last = label.decode(errors="replace")[-1:]
+    rest = said.removeprefix(label).decode(errors="replace")
+    if last.isdigit() and re.match(r"[.,:–]\d", rest):
+        return False
+    following = re.sub("^[-_'’]", "", rest)[:1]
+    return not (following and _in_a_word(following))
 
 # %% ../../../nbs/internals/models/hosted/top_lists.ipynb #65f99ecd
 def unlisted(options: Options) -> float:
@@ -145,5 +161,7 @@ def label_probs(walk: Walk) -> tuple[Floats, str]:
             seen[share.label] += share.mass
         else:
             estimated[share.label] += share.mass
+    if not seen.any() and np.allclose(estimated, estimated[0], atol=0):
+        return np.full(len(labels), np.nan), "no_label"
     status = "bounded" if (estimated > seen).any() else "ok"
     return np.maximum(seen + estimated, 1e-300), status
