@@ -218,6 +218,7 @@ website:
               - internals/evaluation/advice.ipynb
               - internals/evaluation/findings.ipynb
               - internals/evaluation/page.ipynb
+              - internals/evaluation/rounding.ipynb
           - section: bench
             contents:
               - internals/bench/timing.ipynb

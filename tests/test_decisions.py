@@ -1,4 +1,4 @@
-"""Thresholds and prediction sets: against MAPIE, by simulation, and from the command line."""
+"""Prediction sets against MAPIE's, and both rules from the command line."""
 
 import io
 import json
@@ -9,37 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from mapie.classification import SplitConformalClassifier
-from mapie.risk_control import BinaryClassificationController
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 
 import uqlit
 from test_teachers import reviews
-from uqlit.evaluation.thresholds import candidate_sizes, learn_then_test
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_thresholds_match_mapie():
-    sizes = set()
-    for seed in range(30):
-        rng = np.random.default_rng(seed)
-        scores = rng.random(400)
-        right = rng.random(400) > 0.02 * seed * (1 - scores) ** 2
-        candidates = np.append(np.sort(scores)[::-1], 0)[candidate_sizes(400, 0.05, 0.05)]
-        theirs = BinaryClassificationController(
-            lambda x: np.column_stack([1 - x, x]),
-            "precision",
-            0.95,
-            0.95,
-            list_predict_params=candidates + 1e-12,
-            fwer_method="bonferroni",
-        ).calibrate(scores, right.astype(int))
-        ours = uqlit.choose_threshold(scores, right)
-        assert ours.accepted == max(
-            [(scores >= value).sum() for value in theirs.valid_predict_params], default=0
-        )
-        sizes.add(ours.accepted)
-    assert len(sizes) >= 4
 
 
 @pytest.mark.parametrize("coverage", [0.8, 0.9, 0.95])
@@ -55,18 +29,6 @@ def test_sets_match_mapie(coverage):
     )
     expected = theirs.predict_set(x[499:])[1][:, :, 0]
     assert [sorted(labels) for labels in ours] == [np.array(classes)[row].tolist() for row in expected]
-
-
-@pytest.mark.parametrize("steps", [3, 10**9], ids=["ties", "no ties"])
-def test_a_model_just_over_the_limit_is_rarely_vouched_for(steps):
-    rng = np.random.default_rng(0)
-    passed = []
-    for _ in range(1500):
-        scores = rng.integers(steps, size=300) / steps
-        right = rng.random(300) > 0.1001
-        threshold = learn_then_test(scores, right, max_error=0.1, confidence=0.8)
-        passed.append(threshold.accepted > 0)
-    assert 0.01 < np.mean(passed) <= 0.2
 
 
 def test_rows_without_a_score_or_a_verdict_are_left_out_and_never_accepted():

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,8 +32,12 @@ class Threshold:
     rows: int  # labelled rows that it was chosen on
     accepted: int  # of those
     errors: int  # among the accepted
-    # what it was chosen on: "confidence", "trust" or "plain numbers"
-    score: str = field(default="confidence", compare=False)
+    chosen_on: InitVar[str] = "confidence"  # or "trust", or "plain numbers"
+
+    score = "confidence"  # `chosen_on`, which is neither stored nor compared
+
+    def __post_init__(self, chosen_on: str) -> None:
+        object.__setattr__(self, "score", chosen_on)
 
     def accepts(self, scores: ArrayLike) -> NDArray[np.bool_]:
         "Which of `scores` pass."

@@ -10,10 +10,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..core.messages import InputError, check_share
+from ..core.arrays import Floats
+from ..core.messages import InputError, check_share, warn
 from ..core.prediction import Prediction
 from ..core.rules import SetRule
-from .held_out import class_numbers
+from .held_out import class_numbers, copies_in
+from .rounding import first_copies, lowered
 
 # %% auto #0
 __all__ = ['rank_for', 'choose_sets']
@@ -37,6 +39,23 @@ def rank_for(rows: int, coverage: float) -> int:
     return rank
 
 # %% ../../nbs/internals/evaluation/conformal.ipynb #9687f07b
+def _cutoff(true_label_probs: Floats, coverage: float) -> float:
+    descending = np.sort(true_label_probs)[::-1]
+    return float(descending[rank_for(len(descending), coverage) - 1])
+
+
+def _cutoff_of_texts(true_label_probs: Floats, coverage: float) -> float:
+    "The cutoff with each text once. If there are too few, every label is kept."
+    texts = len(true_label_probs)
+    if _round_up(coverage * (texts + 1)) <= texts:
+        return _cutoff(true_label_probs, coverage)
+    warn(
+        f"The held-out rows are copies of only {texts} texts, too few for "
+        f"{coverage * 100:g}% coverage. Every set holds all labels: label other texts."
+    )
+    return 0.0
+
+
 def choose_sets(
     prediction: Prediction,  # of rows that nothing was trained or tuned on
     labels: Iterable[object],
@@ -47,7 +66,8 @@ def choose_sets(
     "Choose a rule whose sets of labels hold the true one with probability `coverage`."
     y = class_numbers(prediction, labels, out_of_scope)
     true_label_probs = prediction.probs[y >= 0, y[y >= 0]]
-    rows = len(true_label_probs)
-    descending = np.sort(true_label_probs)[::-1]
-    cutoff = descending[rank_for(rows, coverage) - 1]
-    return SetRule(float(cutoff), coverage, rows)
+    copies = copies_in(prediction)[y >= 0]
+    of_rows = _cutoff(true_label_probs, coverage)
+    of_texts = _cutoff_of_texts(true_label_probs[first_copies(copies)], coverage)
+    cutoff = lowered(min(of_rows, of_texts), true_label_probs, copies)
+    return SetRule(cutoff, coverage, rows=len(copies))

@@ -6,16 +6,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..checking.scores import CheckScores
+from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError
 from ..core.prediction import Prediction
-from ..core.texts import UNLABELLED, as_list, encode_labels, is_blank, label_key
+from uqlit.core.texts import (
+    UNLABELLED,
+    as_list,
+    copy_groups,
+    encode_labels,
+    is_blank,
+    label_key,
+)
+from ..core.verdicts import verdicts_for
+from .rounding import ROUNDING, frequent
+from ..trust.scores import TrustScores
 
 # %% auto #0
-__all__ = ['OUT_OF_SCOPE', 'class_numbers']
+__all__ = ['OUT_OF_SCOPE', 'class_numbers', 'copies_in', 'Outcomes', 'classified', 'judged']
 
 # %% ../../nbs/internals/evaluation/held_out.ipynb #e83464dc
 OUT_OF_SCOPE = -2
@@ -42,3 +55,71 @@ def class_numbers(
             "No row has both a text and a label, so there is nothing to evaluate."
         )
     return y
+
+
+def copies_in(prediction: Prediction) -> NDArray[np.int64]:
+    "A number for each row, which only the copies of its text share."
+    if prediction.texts is None:
+        return np.arange(len(prediction))
+    return copy_groups(prediction.texts)
+
+# %% ../../nbs/internals/evaluation/held_out.ipynb #5ef5f560
+class Outcomes(NamedTuple):
+    "Held-out rows, as a threshold sees them."
+
+    scores: Floats
+    right: NDArray[np.bool_]
+    copies: NDArray[np.int64]  # the same number for the same text
+    familiar: NDArray[np.bool_]  # the others are never accepted
+
+    def take(self, rows: NDArray[np.bool_]) -> Outcomes:
+        return Outcomes(
+            self.scores[rows], self.right[rows], self.copies[rows], self.familiar[rows]
+        )
+
+# %% ../../nbs/internals/evaluation/held_out.ipynb #77e84716
+def classified(
+    prediction: Prediction, labels: Iterable[object], out_of_scope: object
+) -> Outcomes:
+    "The outcomes of a classifier's labelled rows."
+    y = class_numbers(prediction, labels, out_of_scope)
+    labelled = y != UNLABELLED
+    copies = copies_in(prediction)
+    is_frequent = np.zeros_like(labelled)
+    is_frequent[labelled] = frequent(copies[labelled])
+
+    runner_up = np.sort(prediction.probs)[:, -2]
+    nearly_level = prediction.confidence < runner_up * np.exp(ROUNDING)
+    right = (prediction.probs.argmax(-1) == y) & ~(is_frequent & nearly_level)
+
+    familiar = np.ones_like(labelled)
+    if prediction.unfamiliar is not None:
+        familiar = ~prediction.unfamiliar
+    if prediction.novelty is not None:
+        at_limit = is_frequent & (abs(prediction.novelty - 1) < 0.1)
+        familiar = np.where(at_limit, ~right, familiar)
+    return Outcomes(prediction.confidence, right, copies, familiar).take(labelled)
+
+# %% ../../nbs/internals/evaluation/held_out.ipynb #05b4841b
+def _answer_copies(answers: CheckScores | TrustScores) -> NDArray[np.int64]:
+    exchanges = [repr((answer.prompt, answer.response)) for answer in answers]
+    numbers = {exchange: row for row, exchange in enumerate(exchanges)}
+    return np.array([numbers[exchange] for exchange in exchanges], dtype=np.int64)
+
+
+def judged(
+    scores: CheckScores | TrustScores | Iterable[float], truth: Iterable[object]
+) -> Outcomes:
+    "The outcomes of the rows that have a score and a verdict."
+    if isinstance(scores, CheckScores | TrustScores):
+        values = scores.confidence if isinstance(scores, CheckScores) else scores.trust
+        copies = _answer_copies(scores)
+    else:
+        values = as_floats(as_list(scores, "scores"))
+        copies = np.arange(len(values))
+    if values.ndim != 1:
+        raise InputError(f"Give one score for each row, not shape {values.shape}.")
+    verdicts = verdicts_for(len(values), truth)
+    has_both = np.isfinite(values) & np.isfinite(verdicts)
+    familiar = np.ones_like(has_both)
+    return Outcomes(values, verdicts == 1, copies, familiar).take(has_both)

@@ -6,30 +6,45 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
 
 from ..checking.scores import CheckScores
-from ..core.arrays import Floats, as_floats
+from ..core.arrays import Floats
 from ..core.messages import InputError, check_share, warn
 from ..core.prediction import Prediction
 from ..core.rules import Threshold
-from ..core.texts import UNLABELLED, as_list
 from ..core.verdicts import as_verdicts as as_verdicts
-from ..core.verdicts import verdicts_for
-from .held_out import class_numbers
+from .held_out import classified, judged
+from .rounding import first_copies, safe_cutoffs
 from ..trust.scores import TrustScores
 
 # %% auto #0
-__all__ = ['fewest_rows', 'candidate_sizes', 'learn_then_test', 'check_enough', 'choose_threshold']
+__all__ = ['Counts', 'fewest_rows', 'allowed_errors', 'candidate_sizes', 'Candidates', 'steps', 'sequences', 'learn_then_test',
+           'check_enough', 'choose_threshold']
 
 # %% ../../nbs/internals/evaluation/thresholds.ipynb #97f87bf1
 def fewest_rows(max_error: float, risk: float) -> int:
     "How many accepted rows, all right, it takes to guarantee `max_error` at `risk`."
     return math.ceil(math.log(risk) / math.log1p(-max_error))
+
+# %% ../../nbs/internals/evaluation/thresholds.ipynb #ae48197c
+Counts = NDArray[np.int64]
+
+
+@lru_cache(maxsize=64)
+def allowed_errors(rows: int, max_error: float, risk: float) -> Counts:
+    "For 0 to `rows` accepted rows, the most errors that pass; -1 if none does."
+    accepted = np.arange(rows + 1)
+    errors = binom.ppf(risk, accepted, max_error)
+    too_likely = binom.cdf(errors, accepted, max_error) > risk
+    return np.asarray(errors - too_likely, dtype=np.int64)
 
 # %% ../../nbs/internals/evaluation/thresholds.ipynb #5c2236a3
 def candidate_sizes(rows: int, max_error: float, risk: float) -> list[int]:
@@ -39,26 +54,90 @@ def candidate_sizes(rows: int, max_error: float, risk: float) -> list[int]:
     smallest = min(fewest_rows(max_error, risk / count), rows)
     return [round(size) for size in np.linspace(rows, smallest, count)]
 
+# %% ../../nbs/internals/evaluation/thresholds.ipynb #fe23c690
+class Candidates(NamedTuple):
+    "Thresholds from strict to lenient, and what each does on the labelled rows."
+
+    values: Floats
+    accepted: Counts
+    errors: Counts
+
+    @classmethod
+    def at(cls, values: Floats, scores: Floats, right: NDArray[np.bool_]) -> Candidates:
+        accepted = np.searchsorted(np.sort(-scores), -values)
+        errors = np.searchsorted(np.sort(-scores[~right]), -values)
+        return cls(values, accepted, errors)
+
+    def pass_at(self, max_error: float, risk: float) -> NDArray[np.bool_]:
+        allowed = allowed_errors(int(self.accepted[-1]), max_error, risk)
+        return self.errors <= allowed[self.accepted]
+
+# %% ../../nbs/internals/evaluation/thresholds.ipynb #0652ba46
+def steps(accepted: Counts, start: float, max_error: float, risk: float) -> Counts:
+    "The numbers of the candidates that a sequence tests."
+    allowed = allowed_errors(int(accepted[-1]), max_error, risk)[accepted]
+    is_step = np.diff(allowed, prepend=-1) > 0
+    is_step[-1] = True
+    numbers = np.flatnonzero(is_step)
+    first = max((accepted[numbers] <= start).sum() - 1, 0)
+    return numbers[first:]
+
+# %% ../../nbs/internals/evaluation/thresholds.ipynb #5e1d997f
+def sequences(rows: int, max_error: float, risk: float) -> list[tuple[float, float]]:
+    "The start and the risk of each sequence."
+    main_start = math.sqrt(fewest_rows(max_error, risk) * rows)
+    others: list[tuple[float, float]] = []
+    if fewest_rows(max_error, 0.2 * risk) <= rows:
+        others.append((rows, 0.2 * risk))
+    if fewest_rows(max_error, 0.05 * risk) < min(main_start, rows):
+        others.append((0, 0.05 * risk))
+    return [(main_start, risk - sum(spent for _, spent in others)), *others]
+
+# %% ../../nbs/internals/evaluation/thresholds.ipynb #17e4cfd0
+def _passed(
+    by_row: Candidates, by_text: Candidates, max_error: float, risk: float
+) -> Iterator[int]:
+    "The numbers of the candidates that some sequence passes."
+    for start, share in sequences(int(by_text.accepted[-1]), max_error, risk):
+        passes = by_row.pass_at(max_error, share) & by_text.pass_at(max_error, share)
+        for number in steps(by_text.accepted, start, max_error, share):
+            if not passes[number]:
+                break
+            yield int(number)
+
 # %% ../../nbs/internals/evaluation/thresholds.ipynb #3a88526b
 def learn_then_test(
-    scores: Floats, right: NDArray[np.bool_], max_error: float, confidence: float
+    scores: Floats,
+    right: NDArray[np.bool_],
+    max_error: float,
+    confidence: float,
+    copies: Counts | None = None,  # the same number for rows of the same text
 ) -> Threshold:
-    "The lowest candidate threshold that passes its test."
+    "The best threshold that passes its test."
     rows = len(scores)
-    risk = 1 - confidence
-    descending = np.sort(scores)[::-1]
-    cutoffs = np.append(descending, np.finfo(float).min)  # the last accepts every row
-    candidates = cutoffs[candidate_sizes(rows, max_error, risk)]
-    for value in candidates:
-        above = scores > value
-        accepted = int(above.sum())
-        errors = int((above & ~right).sum())
-        p_value = binom.cdf(errors, accepted, max_error)
-        if p_value <= risk / len(candidates):
-            return Threshold(
-                float(value), max_error, confidence, rows, accepted, errors
-            )
-    return Threshold(None, max_error, confidence, rows, accepted=0, errors=0)
+    nothing = Threshold(None, max_error, confidence, rows, accepted=0, errors=0)
+    if not rows:
+        return nothing
+    copies = np.arange(rows) if copies is None else copies
+    values = safe_cutoffs(scores, copies)
+    once = first_copies(copies)
+    by_row = Candidates.at(values, scores, right)
+    by_text = Candidates.at(values, scores[once], right[once])
+
+    def merit(number: int) -> tuple[int, int, int]:
+        errors = by_row.errors[number]
+        return by_row.accepted[number] - errors, -errors, number
+
+    passed = list(_passed(by_row, by_text, max_error, risk=1 - confidence))
+    if not passed:
+        return nothing
+    best = max(passed, key=merit)
+    return replace(
+        nothing,
+        value=float(values[best]),
+        accepted=int(by_row.accepted[best]),
+        errors=int(by_row.errors[best]),
+    )
 
 # %% ../../nbs/internals/evaluation/thresholds.ipynb #de0c947f
 def check_enough(
@@ -77,29 +156,17 @@ def check_enough(
         )
 
 
-def _scores_and_outcomes(
-    scores: Prediction | CheckScores | TrustScores | Iterable[float],
-    truth: Iterable[object],
-    out_of_scope: object,
-) -> tuple[Floats, NDArray[np.bool_]]:
-    "The score of each row and whether it is right, for the rows that have both."
-    if isinstance(scores, Prediction):
-        y = class_numbers(scores, truth, out_of_scope)
-        values = scores.confidence
-        if scores.unfamiliar is not None:
-            values = np.where(scores.unfamiliar, np.finfo(float).min, values)
-        return values[y != UNLABELLED], (scores.probs.argmax(-1) == y)[y != UNLABELLED]
-    if isinstance(scores, CheckScores):
-        values = scores.confidence
-    elif isinstance(scores, TrustScores):
-        values = scores.trust
-    else:
-        values = as_floats(as_list(scores, "scores"))
-    if values.ndim != 1:
-        raise InputError(f"Give one score for each row, not shape {values.shape}.")
-    verdicts = verdicts_for(len(values), truth)
-    has_both = np.isfinite(values) & np.isfinite(verdicts)
-    return values[has_both], verdicts[has_both] == 1
+def _name_of(scores: object) -> str:
+    if isinstance(scores, Prediction | CheckScores):
+        return "confidence"
+    return "trust" if isinstance(scores, TrustScores) else "plain numbers"
+
+
+def _warn_of_none(threshold: Threshold, texts: int) -> None:
+    message = str(threshold)
+    if texts < fewest_rows(threshold.max_error, 1 - threshold.confidence):
+        message += f" Copies and unfamiliar rows aside, they hold only {texts} texts."
+    warn(message)
 
 # %% ../../nbs/internals/evaluation/thresholds.ipynb #1d08de07
 def choose_threshold(
@@ -113,9 +180,20 @@ def choose_threshold(
     out_of_scope: object = None,  # the label of rows in no class: errors if accepted
 ) -> Threshold:
     "Choose a threshold above which rows are wrong at most `max_error` of the time."
-    values, right = _scores_and_outcomes(scores, truth, out_of_scope)
-    check_enough(len(values), max_error, confidence)
-    threshold = learn_then_test(values, right, max_error, confidence)
+    if isinstance(scores, Prediction):
+        outcomes = classified(scores, truth, out_of_scope)
+    elif out_of_scope is None:
+        outcomes = judged(scores, truth)
+    else:
+        raise InputError(
+            "out_of_scope is a label, and goes with a classifier's prediction. "
+            "With other scores, give such rows the verdict False."
+        )
+    rows = len(outcomes.scores)
+    check_enough(rows, max_error, confidence)
+    values, right, copies, _ = outcomes.take(outcomes.familiar)
+    threshold = learn_then_test(values, right, max_error, confidence, copies)
+    threshold = replace(threshold, rows=rows, chosen_on=_name_of(scores))
     if threshold.value is None:
-        warn(str(threshold))
+        _warn_of_none(threshold, texts=len(set(copies)))
     return threshold
