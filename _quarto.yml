@@ -196,6 +196,10 @@ website:
               - internals/students/checker.ipynb
               - internals/students/neighbours.ipynb
               - internals/students/base.ipynb
+              - internals/students/adoption.ipynb
+              - internals/students/calibration.ipynb
+              - internals/students/paired.ipynb
+              - internals/students/pooler.ipynb
           - section: teachers
             contents:
               - internals/teachers/base.ipynb
@@ -204,6 +208,9 @@ website:
               - internals/teachers/adapters.ipynb
               - internals/teachers/laplace.ipynb
               - internals/teachers/shares.ipynb
+              - internals/teachers/blend.ipynb
+              - internals/teachers/embeddings.ipynb
+              - internals/teachers/out_of_fold.ipynb
           - section: evaluation
             contents:
               - internals/evaluation/bootstrap.ipynb

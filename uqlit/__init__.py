@@ -12,9 +12,11 @@ _forward_moved_modules()
 
 _HOMES = {
     "ArrayTeacher": "teachers.array",
+    "BlendedEnsemble": "teachers.blend",
     "Check": "checking.teacher",
     "CheckScores": "checking.scores",
     "CheckStudent": "students.checker",
+    "EmbeddingEnsemble": "teachers.embeddings",
     "InputError": "core.messages",
     "LaplaceLoRA": "teachers.laplace",
     "LoRAEnsemble": "teachers.adapters",
@@ -44,9 +46,11 @@ _MODULES = ("baselines", "bayespe", "dirichlet", "entropy", "metrics", "ood", "p
 
 __all__ = [
     "ArrayTeacher",
+    "BlendedEnsemble",
     "Check",
     "CheckScores",
     "CheckStudent",
+    "EmbeddingEnsemble",
     "InputError",
     "LaplaceLoRA",
     "LoRAEnsemble",
@@ -103,6 +107,8 @@ if TYPE_CHECKING:
     from .students.trust_predictor import TrustStudent
     from .teachers.adapters import LoRAEnsemble
     from .teachers.array import ArrayTeacher
+    from .teachers.blend import BlendedEnsemble
+    from .teachers.embeddings import EmbeddingEnsemble
     from .teachers.laplace import LaplaceLoRA
     from .teachers.prompts import PromptEnsemble
     from .trust.scorer import Trust

@@ -5,6 +5,7 @@
 # %% ../../nbs/12_distillation.ipynb #66c4e377
 from __future__ import annotations
 
+import copy
 import math
 import os
 from collections.abc import Iterable
@@ -21,17 +22,19 @@ from ..core.cache import Cache, as_cache
 from ..core.messages import InputError, check_choice, check_count, warn
 from ..core.processes import map_distributed
 from ..core.storage import PathLike
-from ..core.texts import as_texts, encode_labels
+from ..core.texts import as_texts, copy_groups, copy_key, encode_labels
 from ..data.task import Task
 from ..models.loading import as_model, load_model
-from ..models.local.encoders import is_encoder, load_encoder
+from ..models.local.encoders import is_encoder
 from ..models.local.loading import DEFAULT_MODEL, fingerprint, locate
 from ..models.local.readout import Readout
 from ..models.local.tokens import Query
 from ..models.protocols import Model, Trainable, cache_of
+from .adoption import adopt, labels_are_many, paired_with
 from .body import Body
+from .calibration import calibrate_student
 from .classifier import HeadSettings, Student
-from .encoder import EncoderBody
+from .encoder import load_encoder_body
 from .heads import Targets, warm_start
 from .lora import LoraBody, require_local
 from uqlit.students.objective import (
@@ -41,12 +44,19 @@ from uqlit.students.objective import (
     read_in_order,
     with_labels,
 )
-from .teacher import RECIPES, HasModel, HasRecipe, HasTask, Teacher
+from uqlit.students.teacher import (
+    RECIPES,
+    HasEncoder,
+    HasModel,
+    HasRecipe,
+    HasTask,
+    Teacher,
+)
 from .training import checkpoint_path, seeded, train
 
 # %% auto #0
-__all__ = ['SCHEDULES', 'Schedule', 'usual_schedule', 'student_task', 'make_body', 'TrainingData', 'ask_teacher',
-           'build_objective', 'collapsed', 'train_student', 'check_settings', 'distill']
+__all__ = ['SCHEDULES', 'Schedule', 'usual_schedule', 'student_task', 'make_body', 'usual_backbone', 'body_for', 'TrainingData',
+           'ask_teacher', 'out_of_fold', 'build_objective', 'collapsed', 'train_student', 'check_settings', 'distill']
 
 # %% ../../nbs/12_distillation.ipynb #48eb8af0
 class Schedule(NamedTuple):
@@ -94,8 +104,9 @@ def student_task(teacher: Teacher, task: Task | None) -> Task:
         return task.single_prompt(0)
     if not isinstance(teacher, HasTask) or teacher.task is None:
         return Task(teacher.classes).single_prompt(0)
-    members_are_prompts = len(teacher.task.prompts) == len(teacher.weights_)
-    best = int(np.argmax(teacher.weights_)) if members_are_prompts else 0
+    prompts = len(teacher.task.prompts)
+    members_are_prompts = len(teacher.weights_) % prompts == 0  # a blend repeats them
+    best = int(np.argmax(teacher.weights_)) % prompts if members_are_prompts else 0
     return teacher.task.single_prompt(best)
 
 # %% ../../nbs/12_distillation.ipynb #7cbc0e1b
@@ -105,12 +116,33 @@ def make_body(
     "The student's body, and its identity: all that fixes its starting weights."
     if isinstance(backbone, str | os.PathLike):
         if is_encoder(backbone):
-            net, tokenizer = load_encoder(backbone, device)
-            identity = fingerprint(*locate(backbone, None))
-            return EncoderBody(net, tokenizer, str(backbone), classes), identity
+            body = load_encoder_body(backbone, classes, device)
+            return body, (fingerprint(*locate(backbone, None)), body.pooler.describe())
         backbone = load_model(backbone, device=device)
     base = require_local(as_model(backbone))
     return LoraBody(base, upper_half=recipe == "default"), base.identity
+
+# %% ../../nbs/12_distillation.ipynb #a1893568
+def usual_backbone(teacher: Teacher) -> Model | PathLike:
+    "The teacher's language model if it is local, its encoder if it has only that."
+    if isinstance(teacher, HasModel):
+        return teacher.model if isinstance(teacher.model, Trainable) else DEFAULT_MODEL
+    return teacher.body.name if isinstance(teacher, HasEncoder) else DEFAULT_MODEL
+
+
+def body_for(
+    teacher: Teacher, backbone: Model | PathLike, recipe: str, device: str
+) -> tuple[Body, object]:
+    "As `make_body`, with what can be copied from the teacher."
+    if not isinstance(teacher, HasEncoder) or recipe == "paper":
+        return make_body(backbone, recipe, len(teacher.classes), device)
+    encoder = (fingerprint(*locate(teacher.body.name, None)), teacher.mix_)
+    if str(backbone) == teacher.body.name:
+        return copy.deepcopy(teacher.body), encoder
+    body, identity = make_body(backbone, recipe, len(teacher.classes), device)
+    if body.prompted:
+        body = paired_with(body, teacher, teacher.classes)
+    return body, identity and (identity, encoder)
 
 # %% ../../nbs/12_distillation.ipynb #95e4d53b
 class TrainingData(NamedTuple):
@@ -143,6 +175,13 @@ def ask_teacher(
         members, teacher.weights_, y, list(queries), list(queries.values())
     )
 
+# %% ../../nbs/12_distillation.ipynb #e9bfe66f
+def out_of_fold(teacher: Teacher, texts: list[str]) -> Floats:
+    "The teacher's mean for each text without its label; NaN where that is unknown."
+    known = teacher.held_out_ if isinstance(teacher, HasEncoder) else {}
+    unknown = np.full(len(teacher.classes), np.nan)
+    return as_floats([known.get(copy_key(text), unknown) for text in texts])
+
 # %% ../../nbs/12_distillation.ipynb #aa435a64
 def _warm_up(
     objective: DistillationObjective, untrained: Readout, targets: Targets
@@ -165,10 +204,12 @@ def build_objective(
     weights: Floats,
     y: NDArray[np.int64],
     schedule: Schedule,
+    groups: NDArray[np.int64] | None = None,  # equal for copies of a text
+    held_out: Floats | None = None,  # the teacher's mean out of fold
 ) -> tuple[DistillationObjective, Tensor | None]:
     "The objective, ready for training; and the texts' features, if they were read."
     labels_free = not schedule.label_weight
-    split = divide_rows(y, labels_free, schedule.watched, schedule.seed)
+    split = divide_rows(y, labels_free, schedule.watched, schedule.seed, groups)
     if student.head_settings.recipe == "paper" and student.body.prompted:
         targets = Targets.of(members, weights)
         return DistillationObjective(student, queries, targets, y, split), None
@@ -180,7 +221,9 @@ def build_objective(
             "The student's model gives no numbers for some texts. Avoid float16."
         )
     if schedule.label_weight:
-        members = corrected(student, members, weights, pooled, y, schedule.seed)
+        members = corrected(
+            student, members, weights, pooled, y, schedule.seed, groups, held_out
+        )
     targets = Targets.of(members, weights)
     labelled_targets = with_labels(targets, y, schedule.label_weight)
     objective = DistillationObjective(student, queries, labelled_targets, y, split)
@@ -205,10 +248,12 @@ def _warn_if_collapsed(objective: DistillationObjective) -> None:
         )
 
 # %% ../../nbs/12_distillation.ipynb #3fe364a0
-def _record_familiar(objective: DistillationObjective, pooled: Tensor) -> None:
-    rows = objective.split.training[:2000]
-    features = pooled[rows] if objective.body.prompted else objective.read(rows).pooled
-    objective.head.finish(features)
+def _record_familiar(
+    student: Student, objective: DistillationObjective, pooled: Tensor
+) -> None:
+    if not objective.body.prompted:
+        pooled = read_in_order(objective.body, objective.queries).pooled
+    student.learn_familiar(pooled, objective.targets.mean)
 
 # %% ../../nbs/12_distillation.ipynb #4c75fae3
 def train_student(
@@ -218,7 +263,7 @@ def train_student(
     schedule: Schedule,
     checkpoint: Path | None,
 ) -> None:
-    "Train `student`, and then show its head what is familiar."
+    "Train `student`, calibrate it, and show it what is familiar."
     body_weights = [p for p in objective.body.parameters() if p.requires_grad]
     head_weights = list(objective.head.parameters())
     groups = [{"params": body_weights, "lr": schedule.learning_rate}]
@@ -233,8 +278,9 @@ def train_student(
         checkpoint=checkpoint,
     )
     _warn_if_collapsed(objective)
+    calibrate_student(objective)
     if pooled is not None:
-        _record_familiar(objective, pooled)
+        _record_familiar(student, objective, pooled)
 
 # %% ../../nbs/12_distillation.ipynb #04d595c9
 def _checkpoint(
@@ -290,7 +336,7 @@ def distill(
     texts: Iterable[str],
     labels: Iterable[object] | None = None,  # any or all may be missing
     head: str = "dirichlet",  # or "softmax"
-    # a model or an encoder's name; else the teacher's, if local
+    # a model or an encoder's name; else the teacher's own, if local
     backbone: Model | PathLike | None = None,
     *,
     recipe: str | None = None,  # "default" or "paper"; by default the teacher's
@@ -309,8 +355,13 @@ def distill(
     seed: int = 0,
 ) -> Student:
     "Train a one-pass student to predict what `teacher` does, uncertainty included."
+    if not hasattr(teacher, "members"):
+        raise InputError(
+            f"A {type(teacher).__name__} cannot teach, since it has no members. "
+            "Give a teacher, such as a PromptEnsemble or an EmbeddingEnsemble."
+        )
     model = teacher.model if isinstance(teacher, HasModel) else None
-    backbone = backbone or (model if isinstance(model, Trainable) else DEFAULT_MODEL)
+    backbone = backbone or usual_backbone(teacher)
     cache = cache or cache_of(backbone) or cache_of(model)
     recipe = recipe or (teacher.recipe if isinstance(teacher, HasRecipe) else "default")
 
@@ -321,7 +372,7 @@ def distill(
     y = encode_labels(labels, teacher.classes, len(texts))
 
     with seeded(seed):
-        body, identity = make_body(backbone, recipe, len(task.labels), device)
+        body, identity = body_for(teacher, backbone, recipe, device)
     student = Student(body, task, HeadSettings(head, recipe, alpha0))
     if epochs == 0:
         return student
@@ -334,6 +385,15 @@ def distill(
         seed=seed,
     )
     data = ask_teacher(teacher, student, texts, y)
+    usable = [texts[row] for row in data.usable]
+    asked_to_train = (epochs, learning_rate, label_weight) != (None, None, None)
+    if isinstance(teacher, HasEncoder) and recipe == "default" and not asked_to_train:
+        is_copy = body.name == teacher.body.name and not teacher.mix_.prompts
+        if is_copy and not labels_are_many(y, len(task.labels)):
+            targets = Targets.of(data.members[data.usable], data.weights)
+            adopt(student, teacher, usable, targets, seed)
+            return student
+
     checkpoint = _checkpoint(cache, identity, data, student.head_settings, schedule)
     objective, pooled = build_objective(
         student,
@@ -342,6 +402,8 @@ def distill(
         weights=data.weights,
         y=data.y[data.usable],
         schedule=schedule,
+        groups=copy_groups(usable),
+        held_out=out_of_fold(teacher, usable),
     )
     train_student(student, objective, pooled, schedule, checkpoint)
     return student

@@ -5,7 +5,7 @@
 # %% ../../nbs/internals/students/encoder.ipynb #3d0c92b8
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,38 +15,60 @@ from tokenizers import Encoding
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..core.arrays import as_floats
+from ..core.arrays import Floats, as_floats
+from ..core.storage import PathLike
 from ..core.texts import is_blank
 from ..data.task import Task
-from ..models.local.encoders import read_pretrained
+from ..models.local.encoders import load_encoder, read_pretrained
 from ..models.local.memory import by_length, within_memory
+from ..models.local.model import evaluating, row_status
 from ..models.local.readout import Readout, batch_passes, padded
 from ..models.local.tokens import Query
 from .body import Body
 from .features import Features, fit_probe
 from .folder import Manifest
+from .pooler import Pooler
 
 # %% auto #0
-__all__ = ['Classifier', 'EncoderBody', 'read_encoder', 'read_encoder_body']
+__all__ = ['DEFAULT_ENCODER', 'Classifier', 'EncoderBody', 'load_encoder_body', 'read_encoder', 'read_encoder_body']
 
 # %% ../../nbs/internals/students/encoder.ipynb #d0db8463
 class Classifier(nn.Module):
     "A linear layer on standardised features."
 
+    intercepts: Tensor
+
     def __init__(self, size: int, classes: int) -> None:
         super().__init__()
         self.features = Features(size)
         self.weights = nn.Parameter(torch.zeros(size, classes, dtype=torch.float64))
+        self.register_buffer("intercepts", torch.zeros(classes, dtype=torch.float64))
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__.update(state)
+        if not hasattr(self, "intercepts"):  # pickled by version 0.1
+            self.register_buffer("intercepts", torch.zeros_like(self.weights[0]))
+
+    def set(self, centre: Tensor, weights: Tensor, intercepts: Tensor) -> None:
+        "Become a classifier that was fitted on centred features of length 1."
+        self.features.centre = centre.to(self.weights)
+        self.weights.data = weights.to(self.weights)
+        self.intercepts = intercepts.to(self.weights)
 
     def fit(self, pooled: Tensor, probs: Tensor) -> None:
-        self.features.fit(pooled)
-        features = as_floats(self.features(pooled.to(self.weights.device)))
-        no_logits = np.zeros(probs.shape)  # the probe has nothing to build on
-        probe = fit_probe(no_logits, features, as_floats(probs), 0.1)
-        self.weights.data = self.weights.new_tensor(probe.weights)
+        "Predict `probs` as well as can be, building on the weights that it has."
+        pooled = pooled.to(self.weights.device)
+        if not self.weights.any():
+            self.features.fit(pooled)
+        logits = as_floats(self(pooled).detach())
+        features = as_floats(self.features(pooled))
+        probe = fit_probe(logits, features, as_floats(probs), 0.1)
+        added = self.weights.new_tensor(probe.weights)
+        self.weights.data = probe.scale * self.weights.data + added
+        self.intercepts = probe.scale * self.intercepts
 
     def forward(self, pooled: Tensor) -> Tensor:
-        logits: Tensor = self.features(pooled) @ self.weights
+        logits: Tensor = self.features(pooled) @ self.weights + self.intercepts
         return logits
 
 # %% ../../nbs/internals/students/encoder.ipynb #5d9e976a
@@ -71,9 +93,11 @@ class EncoderBody(Body):
         tokenizer: PreTrainedTokenizerBase,
         name: str,
         classes: int,
+        pooler: Pooler | None = None,  # by default the mean, with no prefix
     ) -> None:
         super().__init__()
-        width = net.config.hidden_size
+        self.pooler = (pooler or Pooler()).to(net.device)
+        width = self.pooler.width(net.config.hidden_size)
         self.net = net
         self.tokenizer = tokenizer
         self.name = name
@@ -81,10 +105,19 @@ class EncoderBody(Body):
         self.classifier = Classifier(width, classes).to(net.device)
         self.budget = 1024 if net.device.type == "cpu" else 16_384  # tokens in a pass
 
-    def queries(self, texts: Sequence[str], task: Task) -> list[Query | None]:
-        limit = min(self.tokenizer.model_max_length, 512)
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__.update(state)
+        if not hasattr(self, "pooler"):  # pickled by version 0.1
+            self.pooler = Pooler()
+
+    def queries(
+        self, texts: Sequence[str], task: Task | None = None
+    ) -> list[Query | None]:
         batch = self.tokenizer(
-            list(texts), truncation=True, max_length=limit, split_special_tokens=True
+            [self.pooler.prefix + text for text in texts],
+            truncation=True,
+            max_length=min(self.tokenizer.model_max_length, 512),
+            split_special_tokens=True,
         )
         return [
             None if is_blank(text) else _query(encoding)
@@ -108,11 +141,25 @@ class EncoderBody(Body):
 
     def forward(self, queries: Sequence[Query]) -> Readout:
         batch = padded([query.context for query in queries], self.net.device)
-        mask = batch["attention_mask"][..., None]
         states = self.net(**batch).last_hidden_state
-        pooled = (states * mask).sum(1) / mask.sum(1)
-        logits = self.classifier(pooled)
+        return self.readout(self.pooler(states, batch["attention_mask"]))
+
+    def readout(self, pooled: Tensor) -> Readout:
+        "The readout of texts whose embeddings are `pooled`."
+        logits = self.classifier(pooled.to(self.net.device))
         return Readout(logits.log_softmax(-1), logits, pooled, pooled.detach())
+
+    def embed(
+        self, texts: Sequence[str], advance: Callable[[int], object] = int
+    ) -> tuple[Floats, list[str]]:
+        "Each text's embedding, which is NaN for a blank one, and its status."
+        vectors = np.full((len(texts), self.sizes[1]), np.nan)
+        queries = self.queries(texts) if texts else []
+        with evaluating(self):
+            for rows, readout in self.read(queries):
+                vectors[rows] = as_floats(readout.pooled)
+                advance(len(rows))
+        return vectors, list(map(row_status, queries, np.isfinite(vectors).all(1)))
 
     def prepare(self, pooled: Tensor, probs: Tensor) -> None:
         self.classifier.fit(pooled, probs)
@@ -120,10 +167,24 @@ class EncoderBody(Body):
     def save(self, folder: Path) -> dict[str, object]:
         self.net.save_pretrained(folder / "encoder")
         self.tokenizer.save_pretrained(folder / "encoder")
-        state = self.classifier.state_dict()
+        state = self.classifier.state_dict() | self.pooler.state_dict(prefix="pooler.")
         tensors = {name: tensor.contiguous() for name, tensor in state.items()}
         save_file(tensors, folder / "encoder" / "classifier.safetensors")
-        return {"kind": "encoder-classifier", "base": {"name": self.name}}
+        return {
+            "kind": "encoder-classifier",
+            "base": {"name": self.name},
+            "pooling": self.pooler.describe(),
+        }
+
+# %% ../../nbs/internals/students/encoder.ipynb #daa907d4
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def load_encoder_body(name: PathLike, classes: int, device: str) -> EncoderBody:
+    "The pretrained encoder `name`, with a classifier that is not yet fitted."
+    net, tokenizer = load_encoder(name, device)
+    net.get_input_embeddings().requires_grad_(False)
+    return EncoderBody(net, tokenizer, str(name), classes, Pooler.of(str(name)))
 
 # %% ../../nbs/internals/students/encoder.ipynb #603d71d1
 def read_encoder(
@@ -139,7 +200,14 @@ def read_encoder_body(
     "The encoder and its classifier in `folder`."
     net, tokenizer = read_encoder(folder, device)
     classes = len(manifest["task"]["labels"])
-    body = EncoderBody(net, tokenizer, manifest["base"]["name"], classes)
     weights = load_file(folder / "encoder" / "classifier.safetensors")
+    if "pooling" in manifest:
+        pooler = Pooler.described(manifest["pooling"])
+    else:  # format 1 had the plain mean, and no intercepts
+        pooler = Pooler()
+        weights["intercepts"] = torch.zeros(classes)
+    of_pooler = {key: weights.pop(f"pooler.{key}") for key in pooler.state_dict()}
+    pooler.load_state_dict(of_pooler)
+    body = EncoderBody(net, tokenizer, manifest["base"]["name"], classes, pooler)
     body.classifier.load_state_dict(weights)
     return body

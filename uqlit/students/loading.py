@@ -30,6 +30,7 @@ from .classifier import STUDENT_FORMAT, Student, read_student
 from .encoder import read_encoder_body
 from .folder import MANIFEST, Manifest, read_manifest, student_folder
 from .lora import LoraBody, require_local
+from .paired import read_paired_body
 from .trust_predictor import TrustStudent, read_trust_student
 
 # %% auto #0
@@ -132,7 +133,9 @@ def load(
                 return read_student(path, manifest, encoder)
             case "lora-classifier":
                 base = require_local(base_model(manifest["base"]))
-                return read_student(path, manifest, read_lora_body(path, base))
+                lora = read_lora_body(path, base)
+                body = read_paired_body(path, manifest, lora, pick_device(device))
+                return read_student(path, manifest, body)
             case "check-reader":
                 reader = require_local(base_model(manifest["base"]))
                 return read_reading_student(path, manifest, reader)

@@ -40,12 +40,20 @@ def corrected(
     pooled: Tensor,
     y: NDArray[np.int64],
     seed: int,
+    groups: NDArray[np.int64] | None = None,  # equal for copies of a text
+    held_out: Floats | None = None,  # the teacher's mean out of fold, or NaN
 ) -> Floats:
     "The members' probabilities, with what the labels add to them."
     standardise = Features(pooled.shape[1]).fit(pooled)
     features = as_floats(standardise(pooled))
-    labelled = y != UNLABELLED
-    log_mean = np.log(weights @ members + 1e-9)
+    labelled = np.flatnonzero(y != UNLABELLED)
+    if groups is not None:
+        _, first = np.unique(groups[labelled], return_index=True)
+        labelled = labelled[np.sort(first)]
+    mean = weights @ members
+    if held_out is not None:
+        mean = np.where(np.isnan(held_out), mean, held_out)
+    log_mean = np.log(mean + 1e-9)
     probe = choose_probe(log_mean[labelled], features[labelled], y[labelled], seed)
     if probe is None:
         return members
@@ -71,23 +79,46 @@ class RowSplit(NamedTuple):
     by_label: bool  # is the score the labels' NLL, rather than the loss?
 
 
+def _spare_rows(
+    order: NDArray[np.int64],
+    y: NDArray[np.int64],
+    groups: NDArray[np.int64],
+    labels_free: bool,
+) -> NDArray[np.int64]:
+    "One row of each text that training can do without, the least needed first."
+    labelled = y != UNLABELLED
+    distinct = np.unique(np.stack([y, groups])[:, labelled], axis=1)
+    classes, counts = np.unique(distinct[0], return_counts=True)
+    needed = np.isin(y, [] if labels_free else classes[counts < 10])
+
+    _, first = np.unique(groups[order], return_index=True)
+    rows = order[np.sort(first)]
+    rows = rows[~np.isin(groups[rows], groups[needed])]
+    has_label = np.isin(groups[rows], groups[labelled])
+    copies = np.bincount(groups)[groups[rows]]
+    return rows[np.lexsort((copies, has_label))]
+
+
 def divide_rows(
     y: NDArray[np.int64],
     labels_free: bool,  # does the loss leave the labels out?
     most: int | None,  # a limit on the validation rows
     seed: int,
+    groups: NDArray[np.int64] | None = None,  # equal for copies of a text
 ) -> RowSplit:
     "Choose the training rows and the validation rows."
     order = np.random.default_rng(seed).permutation(len(y))
-    has_label = y[order] != UNLABELLED
-    labelled = order[has_label]
+    labelled = order[y[order] != UNLABELLED]
     if labels_free and len(labelled) >= 10:
         return RowSplit(order.tolist(), labelled[:most].tolist(), by_label=True)
-    unlabelled_first = np.concatenate([order[~has_label], labelled])
-    count = min(math.ceil(len(y) / 10), most or len(y))
-    held_out = unlabelled_first[:count]
-    training = order[~np.isin(order, held_out)]
-    return RowSplit(training.tolist(), held_out.tolist(), by_label=False)
+
+    groups = np.arange(len(y)) if groups is None else groups
+    texts = len(set(groups))
+    count = min(math.ceil(texts / 10), texts - 1, most or texts)
+    held_out = _spare_rows(order, y, groups, labels_free)[:count]
+    training = order[~np.isin(groups[order], groups[held_out])]
+    validation = held_out if len(held_out) else training[:most]
+    return RowSplit(training.tolist(), validation.tolist(), by_label=False)
 
 # %% ../../nbs/internals/students/objective.ipynb #0cdf526a
 def read_in_order(

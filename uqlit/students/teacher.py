@@ -11,9 +11,11 @@ from typing import Protocol, runtime_checkable
 from ..core.arrays import Floats
 from ..data.task import Task
 from ..models.protocols import Model
+from .encoder import EncoderBody
+from .paired import Mix
 
 # %% auto #0
-__all__ = ['RECIPES', 'Teacher', 'HasTask', 'HasModel', 'HasRecipe']
+__all__ = ['RECIPES', 'Teacher', 'HasTask', 'HasModel', 'HasRecipe', 'HasEncoder']
 
 # %% ../../nbs/internals/students/teacher.ipynb #6912bedd
 class Teacher(Protocol):
@@ -46,6 +48,19 @@ class HasRecipe(Protocol):
     "A teacher that was fitted by one of the `RECIPES`."
 
     recipe: str
+
+
+@runtime_checkable
+class HasEncoder(Protocol):
+    "A teacher that classifies the embeddings of a sentence encoder."
+
+    body: EncoderBody  # the encoder, with the mean of the members' classifiers
+    mix_: Mix  # how much one prompt and that classifier count
+    held_out_: dict[str, Floats]  # by `copy_key`: labelled texts' scores, out of fold
+
+    def embed(self, texts: Iterable[str]) -> Floats:
+        "Each text's embedding."
+        ...
 
 # %% ../../nbs/internals/students/teacher.ipynb #b59d3079
 RECIPES = ("default", "paper")

@@ -28,6 +28,10 @@ class Ensemble:
         "Probabilities of shape (texts, members, classes), and each text's status."
         raise NotImplementedError
 
+    def scored(self, texts: Iterable[str]) -> tuple[Floats, list[str]]:
+        "Each member's probabilities, and each text's status."
+        return self._score(as_texts(texts))
+
     def members(self, texts: Iterable[str]) -> Floats:
         "Each member's probabilities, of shape (texts, members, classes)."
         probs, _ = self._score(as_texts(texts))

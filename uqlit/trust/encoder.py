@@ -25,7 +25,8 @@ from .judges import Pair
 from .values import terms_of
 
 # %% auto #0
-__all__ = ['POOLINGS', 'Encoder', 'pooling_of', 'dense_layers', 'pooled', 'is_unknown', 'is_foreign', 'differ_unread']
+__all__ = ['POOLINGS', 'ACTIVATIONS', 'Encoder', 'model_file', 'pooling_of', 'dense_layers', 'pooled', 'is_unknown', 'is_foreign',
+           'differ_unread']
 
 # %% ../../nbs/internals/trust/encoder.ipynb #0ebd73bc
 class Encoder:
@@ -94,7 +95,7 @@ POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def _file(name: str, file: str) -> Path | None:
+def model_file(name: str, file: str) -> Path | None:
     "A file of the model `name`, if it has one."
     try:
         path = Path(name, file) if Path(name).is_dir() else cached_file(name, file)
@@ -106,7 +107,7 @@ def _file(name: str, file: str) -> Path | None:
 def pooling_of(name: str) -> tuple[str, ...]:
     "The kinds of pooling that the model `name` was trained with."
     file = "1_Pooling/config.json"
-    path = _file(name, file)
+    path = model_file(name, file)
     if not path:
         return ("mean",)
     config = json.loads(path.read_text())
@@ -124,29 +125,29 @@ def pooling_of(name: str) -> tuple[str, ...]:
     return known
 
 # %% ../../nbs/internals/trust/encoder.ipynb #11cd4647
-_ACTIVATIONS = {
+ACTIVATIONS = {
     kind.__name__: kind for kind in (nn.Identity, nn.Tanh, nn.ReLU, nn.GELU, nn.Sigmoid)
 }
 
 
 def _dense_layer(name: str, folder: str) -> nn.Module:
-    path = _file(name, f"{folder}/config.json")
-    weights = _file(name, f"{folder}/model.safetensors")
+    path = model_file(name, f"{folder}/config.json")
+    weights = model_file(name, f"{folder}/model.safetensors")
     config = json.loads(path.read_text()) if path else {}
     activation = config.get("activation_function", "").rpartition(".")[2]
-    if not weights or activation not in _ACTIVATIONS:
+    if not weights or activation not in ACTIVATIONS:
         raise InputError(
             f"Cannot read the layer {folder} of {name!r}: it needs a model.safetensors "
-            f"and one of the activations {', '.join(_ACTIVATIONS)}. Use another model."
+            f"and one of the activations {', '.join(ACTIVATIONS)}. Use another model."
         )
     linear = nn.Linear(config["in_features"], config["out_features"], config["bias"])
     nn.ModuleDict({"linear": linear}).load_state_dict(load_file(weights))
-    return nn.Sequential(linear, _ACTIVATIONS[activation]())
+    return nn.Sequential(linear, ACTIVATIONS[activation]())
 
 
 def dense_layers(name: str) -> tuple[nn.Module, ...]:
     "The layers that the model `name` applies after pooling."
-    path = _file(name, "modules.json")
+    path = model_file(name, "modules.json")
     modules = json.loads(path.read_text()) if path else []
     dense = [module for module in modules if module["type"].endswith(".Dense")]
     return tuple(_dense_layer(name, module["path"]) for module in dense)
