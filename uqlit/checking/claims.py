@@ -14,7 +14,7 @@ from ..trust.rules import is_bare, says_yes
 from ..trust.sentences import Piece, pieces_of, split_sentences
 
 # %% auto #0
-__all__ = ['plain', 'claims_nothing', 'Claim', 'as_claim', 'is_yes_or_no', 'pieces_in']
+__all__ = ['plain', 'claims_nothing', 'Claim', 'is_yes_or_no', 'as_claim', 'pieces_in', 'clauses_of']
 
 # %% ../../nbs/internals/checking/claims.ipynb #82c756e5
 _COURTESY = re.compile(
@@ -46,31 +46,16 @@ def claims_nothing(sentence: str) -> bool:
         return True
     return len(text) < 160 and bool(_COURTESY.fullmatch(text))
 
-# %% ../../nbs/internals/checking/claims.ipynb #43f2649c
+# %% ../../nbs/internals/checking/claims.ipynb #c3428524
 class Claim(NamedTuple):
     "A sentence of an answer, made ready for the judge."
 
+    text: str  # without its markup
     statement: str
     content: Content  # of the statement
-    own: Content  # of what the answer itself put into the statement
+    specifics: Content
     field: Field | None = None
-
-
-def _last_sentence(question: str) -> str:
-    ending = question[-300:]
-    sentences = [ending[start:end] for start, end in split_sentences(ending)] or [""]
-    asking = [text for text in sentences if text.endswith(("?", "？"))]
-    return (asking or sentences)[-1]
-
-
-def as_claim(text: str, field: Field | None, question: str) -> Claim:
-    "The claim that `text` makes. Give a `question` only if `text` is all its answer."
-    statement = own = plain(text)
-    if field:
-        statement, own = as_statement(field), in_words(field.value)
-    elif question and (is_bare(own) or is_yes_or_no(own)):
-        statement = f"{_last_sentence(question)} {own}".strip()
-    return Claim(statement, content_of(statement), content_of(own), field)
+    denied: bool = False  # whether the answer says that the statement is false
 
 
 def is_yes_or_no(text: str) -> bool:
@@ -78,6 +63,60 @@ def is_yes_or_no(text: str) -> bool:
     return says_yes(text) is not None and len(text.split()) == 1
 
 
+def _last_question(prompt: str) -> str:
+    ending = prompt[-300:]
+    sentences = [ending[start:end] for start, end in split_sentences(ending)] or [""]
+    asking = [text for text in sentences if text.endswith(("?", "？"))]
+    return (asking or sentences)[-1]
+
+
+def _specifics(text: str, bare: bool) -> Content:
+    if bare:
+        return content_of(text)
+    later_words = re.findall(r"(?<=[^:] )[^\W\d_]\w+", text)
+    names = [word for word in later_words if word[0].isupper()]
+    addresses = [word for word in text.split() if "@" in word or "://" in word]
+    words = content_of(", ".join(names + addresses)).words
+    return Content(words, content_of(text).values)
+
+
+def as_claim(
+    text: str,
+    field: Field | None = None,
+    prompt: str = "",
+    alone: bool = False,  # whether `text` is the whole answer
+) -> Claim:
+    "The claim that `text` makes."
+    text = statement = said = plain(text)
+    bare = denied = False
+    if field:
+        statement = as_statement(field)
+        is_verdict = field.value is None or isinstance(field.value, bool)
+        said = "" if is_verdict or field.value == [] else in_words(field.value)
+        bare = is_bare(said)
+    elif prompt and is_yes_or_no(text):
+        statement = said = _last_question(prompt).rstrip("?") + "."
+        denied = not says_yes(text)
+    elif alone and is_bare(text) and not re.search("[。！]", text):
+        statement = f"{_last_question(prompt)} {text}".strip()
+        bare = True
+    specifics = _specifics(said, bare)
+    return Claim(text, statement, content_of(statement), specifics, field, denied)
+
+
 def pieces_in(response: str) -> list[Piece]:
     "The pieces of `response`, of which there is at least one unless it is blank."
-    return list(pieces_of(response)) or [Piece(*s) for s in split_sentences(response)]
+    pieces = list(pieces_of(response))
+    return pieces or [Piece(*span) for span in split_sentences(response)]
+
+# %% ../../nbs/internals/checking/claims.ipynb #c9fb8d27
+_JOINT = re.compile(r"[,;]? (?:and|but|while|whereas) |; ")
+
+
+def clauses_of(claim: Claim) -> list[Claim]:
+    "The clauses of `claim`, or none if it has only one."
+    parts = _JOINT.split(claim.text)
+    is_prose = claim.statement == claim.text
+    if not is_prose or len(parts) < 2 or min(len(part.split()) for part in parts) < 3:
+        return []
+    return [as_claim(f"{part[0].upper()}{part[1:].rstrip('.')}.") for part in parts]

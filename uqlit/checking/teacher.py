@@ -17,10 +17,10 @@ import numpy as np
 
 from ..baselines import meaning_groups, semantic_entropy
 from .cases import Case, Column, as_cases, score_rows, within_reach
-from .confidence import agreement_of, confidence_of
+from .confidence import confidence_of
 from .scores import CheckedAnswer, CheckScores, weakest
 from uqlit.checking.sentences import (
-    with_sentence_agreement,
+    with_agreement,
     with_sentences,
     with_support,
 )
@@ -104,7 +104,7 @@ def _with_own_scores(
     return scored
 
 # %% ../../nbs/internals/checking/teacher.ipynb #9f30d7ea
-def _with_agreement(
+def _against_samples(
     judge: Judge, rows: list[CheckedAnswer], estimator: str
 ) -> list[CheckedAnswer]:
     all_pairs = [sample_pairs(len(row.samples), estimator) for row in rows]
@@ -113,14 +113,14 @@ def _with_agreement(
         question = question_of(row.prompt)
         to_judge += [Pair(question, row.response, sample) for sample in row.samples]
         to_judge += [Pair(question, row.samples[i], row.samples[j]) for i, j in pairs]
-    judged = iter(judge.similarity(to_judge))
+    judged = iter(CheckedJudge(judge).similarity(to_judge))
 
     scored = []
     for row, pairs in zip(rows, all_pairs):
-        agreement = agreement_of([next(judged) for _ in row.samples])
+        row = with_agreement(judge, row, [next(judged) for _ in row.samples])
         trust = estimate([next(judged) for _ in pairs], pairs)[0] if pairs else math.nan
-        status = "failed" if math.isnan(agreement) else row.status
-        scored.append(replace(row, status=status, agreement=agreement, trust=trust))
+        status = "failed" if math.isnan(row.agreement) else row.status
+        scored.append(replace(row, status=status, trust=trust))
     return scored
 
 # %% ../../nbs/internals/checking/teacher.ipynb #0992617a
@@ -212,10 +212,10 @@ def _judged(
     judge = check.loaded_judge
     sampled = [row.samples for row in rows]
     passages = [case.passages for case in cases]
-    agree = partial(_with_agreement, CheckedJudge(judge), estimator=check.estimator)
-    apply_step(agree, rows, sampled)
+    apply_step(
+        partial(_against_samples, judge, estimator=check.estimator), rows, sampled
+    )
     apply_step(partial(_with_semantic_entropy, judge), rows, sampled)
-    apply_step(partial(with_sentence_agreement, judge), rows, sampled)
     apply_step(partial(with_support, judge), rows, passages, passages)
     return rows
 

@@ -24,10 +24,12 @@ _COMMON = frozenset(
         """i you your we our he she it its they their his her them this that these those
         there is are was were be been being has have had do does did can could will
         would may might should of in on at as by to for from with into about and or but
-        so also which who whom whose what when where how such some any other very"""
+        so also which who whom whose what when where how such some any other very true long many much"""
     )
 )
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+_HARDLY_NUMBERS = ("one", "first")  # as in "one of them" and "at first"
+_NEGATIONS = frozenset(["not", "no", "never", "不", "没"])
 _STEM = 5  # letters
 
 
@@ -36,9 +38,7 @@ class Content(NamedTuple):
 
     words: frozenset[str]
     values: frozenset[Value]
-
-    def __or__(self, other: Content) -> Content:
-        return Content(self.words | other.words, self.values | other.values)
+    negated: frozenset[str] = frozenset()  # the words that only follow a negation
 
     @property
     def size(self) -> int:
@@ -46,25 +46,38 @@ class Content(NamedTuple):
 
     def without(self, other: Content) -> Content:
         "What `other` lacks of this."
-        values = [v for v in self.values if not any(map(v.equals, other.values))]
+        unequal = self.values - other.values
+        values = [v for v in unequal if not any(map(v.equals, other.values))]
         return Content(self.words - other.words, frozenset(values))
 
 
 def _words(terms: Iterable[Term]) -> Iterator[str]:
     for unspaced, run in groupby(terms, lambda term: bool(_UNSPACED.match(term.key))):
         keys = [term.key for term in run if not term.value and term.key[0].isalnum()]
-        if unspaced:
-            yield from [a + b for a, b in pairwise(keys)] or keys
-        else:
+        if not unspaced:
             words = (key for key in keys if key not in _COMMON)
             yield from (key[:_STEM] if key.isalpha() else key for key in words)
+            continue
+        for key, following in pairwise(keys if keys[1:] else [*keys, ""]):
+            if key in _NEGATIONS:
+                yield key
+            elif following not in _NEGATIONS:
+                yield key + following
 
 
 def content_of(text: str) -> Content:
     "The words and the values of `text`."
     terms = terms_of(text)
-    values = frozenset(term.value for term in terms if term.value)
-    return Content(frozenset(_words(terms)), values)
+    counted = (term for term in terms if term.text.lower() not in _HARDLY_NUMBERS)
+    values = frozenset(term.value for term in counted if term.value)
+    words = list(_words(terms))
+    negated = {word for before, word in pairwise(words) if before in _NEGATIONS}
+    affirmed = {
+        word for before, word in pairwise(["", *words]) if before not in _NEGATIONS
+    }
+    return Content(
+        frozenset(words) - _NEGATIONS, values, frozenset(negated - affirmed - {"only"})
+    )
 
 
 def coverage(claim: Content, source: Content) -> float:
@@ -84,11 +97,11 @@ class Stretch(NamedTuple):
     content: Content
 
 
-def joined(stretches: Sequence[Stretch]) -> Stretch:
-    "Several stretches as one."
+def joined(stretches: Sequence[Stretch], gap: str = " ") -> Stretch:
+    "Several stretches as one, with `gap` shown between them."
     words = frozenset[str]().union(*(part.content.words for part in stretches))
     values = frozenset[Value]().union(*(part.content.values for part in stretches))
-    shown = " ".join(part.shown for part in stretches)
+    shown = gap.join(part.shown for part in stretches)
     read = " ".join(part.read for part in stretches)
     return Stretch(shown, read, Content(words, values))
 
@@ -132,15 +145,12 @@ class Windows:
         self.runs = [run for sentences in by_passage for run in _runs(sentences)]
         self.windows = list(map(joined, self.runs))
 
-    def ranked(self, claim: Content) -> list[int]:
-        "The numbers of the windows, those that hold most of `claim` first."
-        shares = [coverage(claim, window.content) for window in self.windows]
-        return sorted(range(len(shares)), key=lambda i: -shares[i])
-
     def excerpt(self, question: str, most: int) -> list[str]:
         "The windows closest to `question`, in order, in at most `most` characters."
+        asked = content_of(question[-2000:])
+        shares = [coverage(asked, window.content) for window in self.windows]
         chosen = {}
-        for i in self.ranked(content_of(question[-2000:])):
+        for i in sorted(range(len(shares)), key=lambda i: -shares[i]):
             chosen[i] = self.windows[i].shown[:most]
             most -= len(chosen[i])
             if most < WINDOW:

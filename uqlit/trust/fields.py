@@ -89,7 +89,7 @@ def data_in(text: str) -> Iterator[Data]:
             end = _walk(text, opening.start(1), (), fields)
         except ValueError:
             failures += 1
-            end = fields[-1].end if fields else opening.end()
+            end = _after(_GAP, text, fields[-1].end) if fields else opening.end()
         if fields:
             yield Data(opening.start(1), end, fields)
         opening = _OPENING.search(text, end)
@@ -111,5 +111,7 @@ def name_of(field: Field) -> str:
 def as_statement(field: Field) -> str:
     "What `field` says, as a sentence."
     name = name_of(field)
+    if name and isinstance(field.value, bool):
+        return f"It is {'' if field.value else 'not '}true that it {name}."
     value = in_words(field.value).rstrip(".")
     return f"The {name} is {value}." if name else f"{value}."

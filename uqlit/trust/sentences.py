@@ -23,15 +23,18 @@ _WRAP = r"(?<=[\w,]) ?\r?\n(?=[a-z]+ )"
 _LINE = re.compile(rf"\S(?:{_WRAP}|[^\r\n])*")
 _MARKER = re.compile(r"(?:[-*+•>]|#{1,6}|\(?(?:\d{1,3}|[a-z])[.)])[ \t]+")
 _AT_ONCE = 4000  # characters; the library slows down on a longer line of Chinese
+_MISSED = re.compile(r"[。！？](?=[\dA-Za-z])|(?:\d ?|/)[a-z]{1,3}\. (?=[A-Z])")
 
 
 def _ends(text: str, start: int, end: int) -> Iterator[int]:
-    "Where the library ends the sentences of one line."
+    "Where the sentences of one line end."
     while start < end:
         stop = min(start + _AT_ONCE, end)
         readable = re.sub("[\r\n\ud800-\udfff]", " ", text[start:stop])
         found = sentencex.get_sentence_boundaries("en", readable)
-        ends = [start + sentence["end_index"] for sentence in found[:-1]]
+        places = {sentence["end_index"] for sentence in found[:-1]}
+        places |= {missed.end() for missed in _MISSED.finditer(readable)}
+        ends = [start + place for place in sorted(places)]
         if stop == end or not ends:
             ends.append(stop)
         yield from ends
@@ -39,9 +42,9 @@ def _ends(text: str, start: int, end: int) -> Iterator[int]:
 
 # %% ../../nbs/internals/trust/sentences.ipynb #b9da9f39
 _CLOSING = re.compile(r"[*_`]{1,3}(?!\S)|(?: ?\[\d{1,3}\])+")
-_ITEM_NUMBER = re.compile(r"(?:.*: )?\s*\(?\d{1,2}[.)]\s+", re.S)
+_ITEM_NUMBER = re.compile(r"(?:.*: 1|\s*\(?\d{1,2})[.)]\s+", re.S)
 _ABBREVIATION = re.compile(
-    r"\b(?:approx|ca|est|incl|excl|min|max|avg|dept|tel|pp?)\. [a-z\d$€£]", re.I
+    r"\b(?:[Aa]pprox|ca|est|incl|excl|min|max|avg|dept|[Tt]el|pp?)\. [a-z\d$€£]"
 )
 
 
@@ -50,7 +53,7 @@ def _goes_on(text: str, start: int, end: int) -> bool:
     if _ITEM_NUMBER.fullmatch(text, start, end):
         return True
     short = _ABBREVIATION.search(text, max(end - 8, start), end + 1)
-    return bool(short and short.end() == end + 1 and not text[end].isupper())
+    return bool(short and short.end() == end + 1)
 
 
 def _in_line(text: str, start: int, end: int) -> Iterator[Span]:
