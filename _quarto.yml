@@ -72,6 +72,7 @@ website:
           - measurements/hosted.ipynb
           - measurements/checking.ipynb
           - measurements/grader.ipynb
+          - measurements/embeddings.ipynb
       - section: Papers
         contents:
           - papers/index.ipynb

@@ -960,6 +960,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                            'uqlit/core/verdicts.py')},
             'uqlit.data.datasets': { 'uqlit.data.datasets._Dataset': ('internals/data/datasets.html#_dataset', 'uqlit/data/datasets.py'),
                                      'uqlit.data.datasets._amazon': ('internals/data/datasets.html#_amazon', 'uqlit/data/datasets.py'),
+                                     'uqlit.data.datasets._clinc150': ('internals/data/datasets.html#_clinc150', 'uqlit/data/datasets.py'),
                                      'uqlit.data.datasets._download': ('internals/data/datasets.html#_download', 'uqlit/data/datasets.py'),
                                      'uqlit.data.datasets._evouna': ('internals/data/datasets.html#_evouna', 'uqlit/data/datasets.py'),
                                      'uqlit.data.datasets._hub': ('internals/data/datasets.html#_hub', 'uqlit/data/datasets.py'),

@@ -105,6 +105,23 @@ def _youtube(split: str) -> pd.DataFrame:
     test_size = 711  # as in the paper
     return shuffled.iloc[:test_size] if split == "test" else shuffled.iloc[test_size:]
 
+# %% ../../nbs/internals/data/datasets.ipynb #0b8d776c
+_CLINC_PARTS = {
+    "train": ["train"],
+    "dev": ["val"],
+    "test": ["test"],
+    "out_of_scope_dev": ["oos_train", "oos_val"],
+    "out_of_scope_test": ["oos_test"],
+}
+
+
+def _clinc150(split: str) -> pd.DataFrame:
+    repository = "https://raw.githubusercontent.com/clinc/oos-eval"
+    parts = json.load(_download(f"{repository}/828f809/data/data_full.json"))
+    rows = [row for part in _CLINC_PARTS[split] for row in parts[part]]
+    table = pd.DataFrame(rows, columns=["text", "label"])
+    return table[["text"]] if split.startswith("out_of_scope") else table
+
 # %% ../../nbs/internals/data/datasets.ipynb #990f8136
 def _sciq(split: str) -> pd.DataFrame:
     rows = _hub("allenai/sciq", split)
@@ -191,7 +208,7 @@ class _Dataset(NamedTuple):
     download: Callable[[str], pd.DataFrame]  # given the split
     extension: str = "csv"  # of a local copy
     column: str = "text"  # one that the copy must have
-    splits: tuple[str, str] = ("train", "test")
+    splits: tuple[str, ...] = ("train", "test")
 
 
 _DATASETS = {
@@ -199,6 +216,7 @@ _DATASETS = {
     "amazon": _Dataset(_amazon),
     "yahoo": _Dataset(_yahoo),
     "youtube": _Dataset(_youtube),
+    "clinc150": _Dataset(_clinc150, splits=tuple(_CLINC_PARTS)),
     "sciq": _Dataset(_sciq, extension="jsonl", column="prompt"),
     "webquestions": _Dataset(_webquestions, extension="jsonl", column="prompt"),
     "evouna": _Dataset(_evouna, extension="jsonl", column="prompt"),

@@ -73,8 +73,9 @@ def _trial(pool: Pool, settings: Settings, folds: NDArray[np.int64]) -> Trial:
 def choose_settings(pool: Pool, folds: NDArray[np.int64]) -> Trial:
     "The settings and the scale that predict hidden labels best."
     if _telling(pool.labels).sum() < 10:
+        scale = 0.6 * len(pool.names) ** 0.15
         logits = held_out_logits(pool, Settings(), folds)
-        return Trial(Settings(), scale=1.0, logits=logits, loss=np.nan)
+        return Trial(Settings(), scale, scale * logits, loss=np.nan)
     trials = [_trial(pool, each._replace(rounds=0), folds) for each in CANDIDATES]
     plain = min(trials, key=lambda trial: trial.loss)
     if pool.labelled.all():
