@@ -227,6 +227,7 @@ website:
               - internals/evaluation/findings.ipynb
               - internals/evaluation/page.ipynb
               - internals/evaluation/rounding.ipynb
+              - internals/evaluation/check_cards.ipynb
           - section: bench
             contents:
               - internals/bench/timing.ipynb

@@ -19,7 +19,7 @@ from uqlit.commands import check as check_job
 from uqlit.models.loading import ModelFactory
 
 SCORES = ["response", "status", "confidence", "agreement", "trust", "logprob"]
-DETAILS = ["token_entropy", "semantic_entropy", "samples", "finished", "uqlit"]
+DETAILS = ["support", "sentences", "token_entropy", "semantic_entropy", "samples", "finished", "uqlit"]
 DARWIN = "It was Charles Darwin."
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Who?"}]
 # A tiny model cannot know these, but its states tell the two responses apart.
@@ -190,7 +190,7 @@ def test_verdicts_give_each_score_s_auroc_and_a_threshold(run, server):
     write("in.jsonl", [{"prompt": "Who?", "response": r, "ok": v} for r, v in zip(responses, verdicts)])
     status, out, err = run("check", "in.jsonl", *hosted(server), "--correct-column", "ok", "--max-error", 0.2)
     checked = lines(out)
-    assert status == 0 and list(checked[0])[-7:] == ["correct", "accept", *DETAILS]
+    assert status == 0 and list(checked[0])[-9:] == ["correct", "accept", *DETAILS]
     assert column(checked, "correct") == column(checked, "ok") == verdicts
     assert column(checked, "accept") == [response == DARWIN for response in responses]
     assert (

@@ -305,18 +305,19 @@ def test_a_large_file_is_evaluated_quickly():
     assert large["rows"] == 100_000 and widths[0] == pytest.approx(10 * widths[1], rel=0.01)
 
 
-def test_with_verdicts_the_surest_errors_come_first():
+def test_with_verdicts_the_surest_errors_follow_the_least_sure_answers():
     scores, right = made_up(3000)
     page = to_check_report(scores, right)
     surest_errors = np.argsort(-scores.confidence * ~right)[:25].tolist()
-    assert shown_rows(page) == surest_errors and f"S{surest_errors[0]}." in page
-    assert f"{(~right).sum():,}. Only the first 25 are shown" in page and len(page) < 100_000
+    assert shown_rows(page) == np.argsort(scores.confidence)[:1000].tolist() + surest_errors
+    assert f"S{surest_errors[0]}." in page and "3,000. Only the first 1,000 are shown" in page
+    assert f"{(~right).sum():,}. Only the first 25 are shown" in page and len(page) < 1_000_000
     assert "It is ahead of logprob, token_entropy." in page
 
 
 def test_without_verdicts_the_least_sure_answers_come_first():
     scores, _ = made_up(30)
-    least_sure = np.argsort(scores.confidence)[:25].tolist()
+    least_sure = np.argsort(scores.confidence).tolist()
     page = to_check_report(scores, None)
     assert shown_rows(page) == least_sure and "AUROC" not in page
     assert "a ranking, not a probability" in page and "Threshold" not in page
@@ -332,7 +333,11 @@ def test_the_report_of_a_calibrated_student_with_a_threshold():
     assert (
         str(threshold) in page and "accepts 3 of 5 answers. Wrong among those with a verdict: 1 of 2" in page
     )
-    assert shown_rows(page) == [1, 0, 4, 3] and "row 2, accepted" in page and "row 1, not accepted" in page
+    assert (
+        shown_rows(page) == [4, 0, 1, 2, 3, 1, 0]
+        and "row 2, accepted" in page
+        and "row 1, not accepted" in page
+    )
 
 
 def test_the_report_keeps_text_as_text_and_loads_nothing():
@@ -341,5 +346,5 @@ def test_the_report_keeps_text_as_text_and_loads_nothing():
     answer = CheckedAnswer(chat, markup + "long" * 10_000, "ok", 0.5, logprob=-np.inf, samples=[markup])
     scores = CheckScores([answer, replace(answer, logprob=-1.0)], {"model": markup})
     page = to_check_report(scores, [False, True], references=[[markup], None])
-    assert page.count("&lt;img src=x&gt;{{ 7 * 7 }}\\x1b") == 5 and len(page.encode()) < 30_000
-    assert not re.search(r"<(img|script|link)|href=|url\(", page)
+    assert page.count("&lt;img src=x&gt;{{ 7 * 7 }}\\x1b") == 12 and len(page.encode()) < 30_000
+    assert not re.search(r'<(img|script|link)|href="[^#]|url\(', page)

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from .scores import SIGNS, CheckedAnswer, CheckScores
+from .context import Passages, as_passages
+from .scores import SIGNS, CheckedAnswer, CheckScores, Sentence
 from ..core.arrays import Floats
 from ..core.messages import InputError
 from ..core.rules import Threshold
@@ -32,15 +33,26 @@ from uqlit.data.writers import (
     write_parquet,
     write_text,
 )
-from ..models.answers import as_chat, as_rows
+from ..models.answers import as_chat, as_response
+from ..models.logs import from_json
 
 # %% auto #0
 __all__ = ['CHECKED_FORMAT', 'KIND', 'FIELD_TYPES', 'Inputs', 'input_names', 'CheckedRows', 'stored_response', 'to_table',
-           'write_checked', 'save_checked', 'read_checked']
+           'write_checked', 'save_checked', 'passages_in', 'read_checked']
 
 # %% ../../nbs/internals/checking/files.ipynb #a56e432d
 CHECKED_FORMAT = 1
 KIND = "check"
+_SENTENCE_TYPES = {
+    "text": pa.string(),
+    "start": pa.int64(),
+    "end": pa.int64(),
+    "agreement": pa.float64(),
+    "support": pa.float64(),
+    "instead": pa.list_(pa.string()),
+    "passage": pa.string(),
+    "claim": pa.bool_(),
+}
 FIELD_TYPES = {
     "response": pa.string(),
     "status": pa.string(),
@@ -50,6 +62,8 @@ FIELD_TYPES = {
     "logprob": pa.float64(),
     "correct": pa.bool_(),
     "accept": pa.bool_(),
+    "support": pa.float64(),
+    "sentences": pa.list_(pa.struct(_SENTENCE_TYPES)),
     "token_entropy": pa.float64(),
     "semantic_entropy": pa.float64(),
     "samples": pa.list_(pa.string()),
@@ -77,6 +91,7 @@ class CheckedRows(NamedTuple):
     scores: CheckScores
     fields: pd.DataFrame
     verdicts: Floats | None = None
+    context_column: str | None = None  # among the fields
 
 
 def stored_response(answer: CheckedAnswer) -> str | None:
@@ -86,9 +101,15 @@ def stored_response(answer: CheckedAnswer) -> str | None:
     return None
 
 
-def _about(scores: CheckScores, prompt_column: str) -> dict[str, object]:
+def _about(rows: CheckedRows, prompt_column: str) -> dict[str, object]:
     "The field `uqlit`."
-    about = {"format": CHECKED_FORMAT, "kind": KIND, "prompt_column": prompt_column}
+    scores = rows.scores
+    columns = list(rows.fields.columns)
+    kept_as = dict(zip(columns, input_names(columns)))
+    about = {"format": CHECKED_FORMAT, "kind": KIND}
+    about["prompt_column"] = kept_as[prompt_column]
+    if rows.context_column:
+        about["context_column"] = kept_as[rows.context_column]
     if scores.threshold:
         about["threshold"] = asdict(scores.threshold)
     return about | scores.settings
@@ -97,16 +118,16 @@ def _about(scores: CheckScores, prompt_column: str) -> dict[str, object]:
 def to_table(rows: CheckedRows, prompt_column: str) -> pd.DataFrame:
     "`rows`, with the columns of a checked file."
     scores = rows.scores
-    columns = list(rows.fields.columns)
-    names = input_names(columns)
-    about = _about(scores, names[columns.index(prompt_column)])
+    names = input_names(list(rows.fields.columns))
     results: dict[str, Sequence[object]] = {
         "response": [stored_response(answer) for answer in scores],
         "status": [answer.status for answer in scores],
         **{name: scores.column(name).tolist() for name in SIGNS},
+        "support": scores.column("support").tolist(),
+        "sentences": [list(map(asdict, answer.sentences)) for answer in scores],
         "samples": [list(answer.samples) for answer in scores],
         "finished": [bool(answer.finished) for answer in scores],
-        "uqlit": [about] * len(scores),
+        "uqlit": [_about(rows, prompt_column)] * len(scores),
     }
     if rows.verdicts is not None:
         results["correct"] = [
@@ -135,7 +156,7 @@ def _to_parquet(
         if not has_chats:
             return fields
         chats = [
-            prompt if _is_chat(prompt) else as_chat(prompt)
+            prompt if _is_chat(prompt) or prompt is None else as_chat(prompt)
             for prompt in fields[prompt_column]
         ]
         return fields.assign(**{prompt_column: pd.Series(chats, index=fields.index)})
@@ -166,11 +187,15 @@ def write_checked(
 
 
 def save_checked(scores: CheckScores, path: Path) -> None:
-    "Write scores that have no input fields but their prompts."
+    "Write scores that have no input fields but their prompts and contexts."
     check_output_file(path, (".jsonl", ".ndjson", ".parquet"))
     prompts = [answer.prompt for answer in scores]
     fields = pd.DataFrame({"prompt": prompts}, dtype=object)
-    write_checked([CheckedRows(scores, fields)], lambda: [fields], "prompt", path)
+    rows = CheckedRows(scores, fields)
+    if any(answer.context for answer in scores):
+        fields["context"] = [list(answer.context) for answer in scores]
+        rows = rows._replace(context_column="context")
+    write_checked([rows], lambda: [fields], "prompt", path)
 
 # %% ../../nbs/internals/checking/files.ipynb #044d3c94
 def _records_in(path: PathLike) -> Iterator[dict[str, Any]]:
@@ -186,9 +211,32 @@ def _records_in(path: PathLike) -> Iterator[dict[str, Any]]:
         yield record
 
 
-def _answer_in(record: Mapping[str, Any], prompt_column: str) -> CheckedAnswer:
-    as_chat(record[prompt_column])  # raises unless it is a prompt
-    _, (response,) = as_rows([""], [record["response"]])
+def passages_in(cell: object) -> Passages:
+    "The passages in a cell of a context column."
+    parsed = from_json(cell)
+    return as_passages(parsed if isinstance(parsed, list) else cell)
+
+
+def _sentence_in(stored: Mapping[str, Any], response: str) -> Sentence:
+    sentence = Sentence(**{**stored, "instead": list(stored.get("instead", ())) or ()})
+    if response[sentence.start : sentence.end] != sentence.text:
+        raise ValueError(
+            f"the sentence {sentence.text!r:.40} does not fit its response"
+        )
+    for score in (sentence.agreement, sentence.support):
+        if score is not None and not 0 <= score <= 1:
+            raise ValueError("a sentence's score is not from 0 to 1")
+    return sentence
+
+
+def _answer_in(record: Mapping[str, Any], about: Mapping[str, Any]) -> CheckedAnswer:
+    prompt = record[about["prompt_column"]]
+    as_chat(prompt)  # raises unless it is a prompt
+    response = as_response(record["response"]) or ""
+    sentences = [_sentence_in(each, response) for each in record.get("sentences", ())]
+    context: Passages = ()
+    if sentences and "context_column" in about:
+        context = passages_in(record[about["context_column"]])
     scores = {
         name: math.nan if record[name] is None else float(record[name])
         for name in SIGNS
@@ -196,8 +244,10 @@ def _answer_in(record: Mapping[str, Any], prompt_column: str) -> CheckedAnswer:
     if abs(scores["confidence"] - 0.5) > 0.5:
         raise ValueError("its confidence is not from 0 to 1")
     return CheckedAnswer(
-        prompt=record[prompt_column],
-        response=response or "",
+        prompt=prompt,
+        response=response,
+        sentences=sentences or (),
+        context=context,
         status=record["status"],
         samples=[str(sample) for sample in as_list(record["samples"], "samples")],
         finished=bool(record["finished"]),
@@ -222,7 +272,7 @@ def _about_row(record: Mapping[str, Any], row: int, path: PathLike) -> dict[str,
     )
 
 # %% ../../nbs/internals/checking/files.ipynb #63877b90
-_NOT_SETTINGS = ("format", "kind", "prompt_column", "threshold")
+_NOT_SETTINGS = ("format", "kind", "prompt_column", "context_column", "threshold")
 
 
 def _check_alike(
@@ -250,7 +300,7 @@ def read_checked(
             settings = {key: about[key] for key in about if key not in _NOT_SETTINGS}
         _check_alike(settings, about, f"Row {row} of {path}")
         try:
-            answers.append(_answer_in(record, about["prompt_column"]))
+            answers.append(_answer_in(record, about))
             stored = about.get("threshold")
             thresholds.add(Threshold(**stored) if stored else None)
         except (KeyError, TypeError, ValueError) as error:

@@ -12,8 +12,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import pandas as pd
+
 import uqlit
-from ..checking.scores import CheckScores
+from ..checking.files import passages_in
+from ..checking.scores import CheckedAnswer, CheckScores
 from .flags import CheckFlags, LocalFlags
 from .models import Models
 from .parsing import keywords
@@ -21,6 +24,7 @@ from uqlit.commands.trust import (
     Job,
     PromptRows,
     Prompts,
+    cells_in,
     chunk_size,
     given_sampling,
     in_chunks,
@@ -28,27 +32,112 @@ from uqlit.commands.trust import (
     load_judge,
     refuse_flags,
 )
-from ..core.messages import InputError
+from ..core import limits
+from ..core.messages import InputError, warn
 from ..core.status import report_status
 from ..core.storage import PathLike
-from ..models.answers import as_rows
+from ..core.texts import fold, is_blank
+from ..data.tables import get_column
+from ..models.answers import as_response, tool_results
+from ..models.logs import Row, from_json, unreadable, usable, with_unusable
 from ..models.protocols import Cached
 from ..students.folder import MANIFEST, check_kind, student_folder
 
 # %% auto #0
-__all__ = ['Checked', 'check_by_teacher', 'SavedStudent', 'check_by_student']
+__all__ = ['Checked', 'Cases', 'check_by_teacher', 'SavedStudent', 'check_by_student']
+
+# %% ../../nbs/internals/commands/check.ipynb #4475ffb8
+def _samples_in(cell: object) -> list[str]:
+    parsed = from_json(cell)
+    listed = parsed if isinstance(parsed, list) else [cell]
+    limits.SAMPLES.check(len(listed), "Its list of samples")
+    try:
+        return [as_response(sample) or "" for sample in listed if not is_blank(sample)]
+    except InputError as error:
+        raise InputError(f"Its samples are not a list of texts. {error}") from error
+
+
+def _with_evidence(row: Row, context: object, samples: object) -> Row:
+    try:
+        return row._replace(context=passages_in(context), samples=_samples_in(samples))
+    except InputError as error:
+        return unreadable(error, row.response)
+
+# %% ../../nbs/internals/commands/check.ipynb #6e555d11
+class Cases(Prompts):
+    "Prompts, with their contexts and samples."
+
+    def __init__(
+        self,
+        file: Path | None,
+        prompt: str | None,
+        response: str | None = None,
+        prompt_column: str = "prompt",
+        response_column: str | None = None,
+        encoding: str = "utf-8",
+        context_column: str | None = None,
+        samples_column: str | None = None,
+    ) -> None:
+        self.context_column = context_column
+        self.samples_column = samples_column
+        self.has_evidence = False  # has any row a context, or samples?
+        super().__init__(
+            file, prompt, response, prompt_column, response_column, encoding
+        )
+        if self.source is None and (context_column or samples_column):
+            raise InputError("--prompt has no columns. Put the rows in a FILE.")
+        if self.source and not context_column:
+            self._name_context([name for _, name in self.source.columns])
+
+    def _contexts(self, table: pd.DataFrame) -> list[object]:
+        if self.context_column:
+            return get_column(table, self.context_column, self.origin)
+        if "context" in map(fold, [self.prompt_column, self.response_column]):
+            return [None] * len(table)
+        return cells_in(table, "context", self.origin)
+
+    def _name_context(self, columns: list[str]) -> None:
+        "Note the column `context`, or else warn of one that looks like it."
+        used = map(fold, [self.prompt_column, self.response_column])
+        unused = set(map(fold, columns)).difference(used)
+        similar = sorted(name for name in unused if "context" in name)
+        if "context" in similar:
+            self.context_column = "context"
+        elif similar:
+            warn(
+                f"The column {similar[0]!r} is not read. "
+                "If it has the retrieved passages, name it with --context-column."
+            )
+
+    def read(self, table: pd.DataFrame) -> list[Row]:
+        samples: list[object] = [None] * len(table)
+        if self.samples_column:
+            samples = get_column(table, self.samples_column, self.origin)
+        plain = super().read(table)
+        rows = list(map(_with_evidence, plain, self._contexts(table), samples))
+        self.has_evidence = self.has_evidence or any(
+            row.context or row.samples or tool_results(row.prompt) for row in rows
+        )
+        return rows
 
 # %% ../../nbs/internals/commands/check.ipynb #539adba7
 Checked = Iterator[tuple[PromptRows, CheckScores]]
 
 
 def _check_chunk(scorer: uqlit.Check | uqlit.CheckStudent, job: Job) -> CheckScores:
-    prompts, responses = as_rows(job.prompts, job.responses)
-    scores = scorer.score_chunk(prompts, responses)
-    answers = [
-        answer if response is None else replace(answer, response=response)
-        for answer, response in zip(scores, responses, strict=True)
+    rows = [job.rows[i] for i in usable(job.rows)]
+    scores = scorer.score_chunk(
+        [row.prompt for row in rows],
+        [row.response for row in rows],
+        [row.context for row in rows],
+        samples=[row.samples for row in rows],
+        logprobs=[row.logprobs for row in rows],
+    )
+    scored = [
+        answer if row.response is None else replace(answer, response=row.response)
+        for answer, row in zip(scores, rows, strict=True)
     ]
+    answers = with_unusable(job.rows, scored, CheckedAnswer)
     return CheckScores(answers, scores.settings, scores.threshold)
 
 
@@ -61,16 +150,16 @@ def _reporting(checked: Checked) -> Checked:
 
 # %% ../../nbs/internals/commands/check.ipynb #94feae3a
 def _load_teacher(
-    models: Models, model: str | None, flags: CheckFlags, seed: int
+    models: Models, model: str | None, flags: CheckFlags, seed: int, judged: bool
 ) -> Callable[[Job], CheckScores]:
     writer = models.load(model)
-    judge = None if flags.samples == 0 else load_judge(models, flags.judge)
+    judge = load_judge(models, flags.judge) if judged else None
     teacher = uqlit.Check(writer, judge, seed=seed, **given_sampling(flags))
     return partial(_check_chunk, teacher)
 
 
 def check_by_teacher(
-    rows: Prompts, models: Models, model: str | None, flags: CheckFlags, seed: int
+    rows: Cases, models: Models, model: str | None, flags: CheckFlags, seed: int
 ) -> Checked:
     "Check `rows` with the model of this name."
     from uqlit.checking.teacher import check_settings
@@ -82,6 +171,7 @@ def check_by_teacher(
         model=models.findable(model),
         flags=replace(flags, judge=judge_to_load(models, flags.judge)),
         seed=seed,
+        judged=flags.samples != 0 or rows.has_evidence,
     )
     return _reporting(in_chunks(rows, start, models, "Check", chunk_size(models)))
 
@@ -134,7 +224,7 @@ def _load_student(
 
 
 def check_by_student(
-    rows: Prompts,
+    rows: Cases,
     saved: SavedStudent,
     models: Models,
     writer: str | None,  # from `saved.writer_to_load`
@@ -142,6 +232,8 @@ def check_by_student(
 ) -> Checked:
     "Check `rows` with a saved student."
     refuse_flags(keywords(flags), "which keeps the settings of its teacher")
+    if saved.reader:
+        refuse_flags({"samples_column": rows.samples_column}, "which reads no samples")
     can_write = writer is not None or saved.reader == saved.writer
     if rows.first_unanswered and not can_write:
         raise InputError(

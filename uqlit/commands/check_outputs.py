@@ -15,8 +15,8 @@ import pandas as pd
 
 from ..checking.files import CheckedRows, stored_response, write_checked
 from ..checking.grader import as_references, grade
-from ..checking.scores import CheckedAnswer, CheckScores, describe
-from .check import Checked
+from ..checking.scores import CheckedAnswer, CheckScores, Sentence, describe
+from .check import Cases, Checked
 from .flags import ThresholdFlags, VerdictFlags
 from .trust import PromptRows, Prompts, read_verdicts, spooled
 from ..core.arrays import Floats
@@ -25,7 +25,9 @@ from ..core.rules import Threshold
 from ..core.storage import new_file
 from ..core.texts import fold
 from ..data.tables import find_column, get_column
+from ..data.writers import side_by_side
 from ..evaluation.thresholds import check_enough, choose_threshold
+from ..models.answers import as_chat, excerpt, question_of
 
 # %% auto #0
 __all__ = ['Verdicts', 'check_guarantee', 'Record', 'write_results']
@@ -91,6 +93,16 @@ def check_guarantee(verdicts: Verdicts, flags: ThresholdFlags) -> None:
         check_enough(verdicts.expected, flags.max_error, flags.confidence, remedy)
 
 # %% ../../nbs/internals/commands/check_outputs.ipynb #37bec7d7
+def _scores_only(answer: CheckedAnswer) -> CheckedAnswer:
+    "`answer` without its texts."
+    weakest = (
+        [Sentence("", 0, 0, support=answer.support)] if answer.support >= 0 else []
+    )
+    return replace(
+        answer, prompt="", response="", samples=(), sentences=weakest, context=()
+    )
+
+
 class Record:
     "The scores and the verdicts of the chunks that have passed."
 
@@ -99,16 +111,33 @@ class Record:
         self.answers: list[CheckedAnswer] = []
         self.verdicts: list[float] = []
         self.scores = CheckScores(self.answers, {})
+        self.quoted: list[int] = []  # the rows that still have their texts
+
+    def _keep_for_report(self, scores: CheckScores) -> None:
+        from uqlit.evaluation.check_cards import QUOTED
+        from uqlit.evaluation.check_report import rows_shown
+
+        for answer in scores:
+            question = excerpt(question_of(answer.prompt), QUOTED)
+            self.quoted.append(len(self.answers))
+            self.answers.append(replace(answer, prompt=question, context=()))
+        confidence = self.scores.take(self.quoted).confidence
+        verdicts = np.array([self.verdicts[row] for row in self.quoted])
+        least_sure, errors = rows_shown(confidence, verdicts)
+        kept = {self.quoted[place] for place in least_sure + errors}
+        for row in set(self.quoted) - kept:
+            self.answers[row] = _scores_only(self.answers[row])
+        self.quoted = sorted(kept)
 
     def of(self, parts: Iterable[CheckedRows]) -> Iterator[CheckedRows]:
         "`parts`, each noted as it passes."
         for part in parts:
-            for answer in part.scores:
-                if not self.with_texts:
-                    answer = replace(answer, prompt="", response="", samples=())
-                self.answers.append(answer)
-            if part.verdicts is not None:
-                self.verdicts.extend(part.verdicts)
+            unknown = np.full(len(part.scores), np.nan)
+            self.verdicts.extend(unknown if part.verdicts is None else part.verdicts)
+            if self.with_texts:
+                self._keep_for_report(part.scores)
+            else:
+                self.answers.extend(map(_scores_only, part.scores))
             self.scores.settings = part.scores.settings
             self.scores.threshold = part.scores.threshold
             yield part
@@ -122,6 +151,14 @@ def _with_threshold(
         yield part
 
 # %% ../../nbs/internals/commands/check_outputs.ipynb #ac6575e5
+def _with_prompts(fields: pd.DataFrame, chunk: PromptRows) -> pd.DataFrame:
+    prompts = [row.prompt if row.status == "ok" else None for row in chunk.rows]
+    tidy = [as_chat(each) if isinstance(each, list) else each for each in prompts]
+    names = [f"input_{name}" if fold(name) == "prompt" else name for name in fields]
+    column = pd.DataFrame({"prompt": tidy}, dtype=object)
+    return side_by_side(fields.set_axis(names, axis=1), column)
+
+
 def _input_fields(chunk: PromptRows, rows: Prompts, verdicts: Verdicts) -> pd.DataFrame:
     if rows.source is None:
         return pd.DataFrame({"prompt": chunk.prompts}, dtype=object)
@@ -130,8 +167,19 @@ def _input_fields(chunk: PromptRows, rows: Prompts, verdicts: Verdicts) -> pd.Da
         "correct": verdicts.marked_column or "",
     }
     held = {name for name, column in read_from.items() if fold(column) == name}
-    held.discard(fold(rows.source.column))
-    return chunk.fields.loc[:, [fold(name) not in held for name in chunk.fields]]
+    held -= {fold(rows.source.column), *rows.rewritten}
+    fields = chunk.fields.loc[:, [fold(name) not in held for name in chunk.fields]]
+    return _with_prompts(fields, chunk) if "prompt" in rows.rewritten else fields
+
+
+def _as_part(
+    chunk: PromptRows, scores: CheckScores, rows: Cases, verdicts: Verdicts
+) -> CheckedRows:
+    fields = _input_fields(chunk, rows, verdicts)
+    context_column = None
+    if rows.context_column:
+        context_column = find_column(fields, rows.context_column, rows.origin)
+    return CheckedRows(scores, fields, verdicts.of(chunk, scores), context_column)
 
 
 def _write(
@@ -146,7 +194,9 @@ def _write(
     def inputs() -> Iterator[pd.DataFrame]:
         return (_input_fields(chunk, rows, verdicts) for chunk in rows.chunks())
 
-    wanted = rows.source.column if rows.source else "prompt"
+    wanted = "prompt"
+    if rows.source and "prompt" not in rows.rewritten:
+        wanted = rows.source.column
     prompt_column = find_column(next(inputs()), wanted, rows.origin) or wanted
     write_checked(parts, inputs, prompt_column, out)
 
@@ -172,7 +222,7 @@ def _summarise(
 
 def write_results(
     checked: Checked,
-    rows: Prompts,
+    rows: Cases,
     verdicts: Verdicts,
     guarantee: ThresholdFlags,
     out: Path | None,
@@ -180,10 +230,7 @@ def write_results(
 ) -> None:
     "Write the checked answers, and what their verdicts show."
     parts: Iterable[CheckedRows] = (
-        CheckedRows(
-            scores, _input_fields(chunk, rows, verdicts), verdicts.of(chunk, scores)
-        )
-        for chunk, scores in checked
+        _as_part(chunk, scores, rows, verdicts) for chunk, scores in checked
     )
     record = Record(with_texts=html is not None)
     references = None  # read now, since `out` may replace the input

@@ -105,7 +105,8 @@ def _held_out_scores(student: uqlit.CheckStudent, held: CheckScores) -> CheckSco
     if isinstance(student, RescoringStudent):
         return student.rescore(held)
     prompts = [answer.prompt for answer in held]
-    return student.score(prompts, [answer.response for answer in held])
+    responses = [answer.response for answer in held]
+    return student.score(prompts, responses, [answer.context for answer in held])
 
 
 def run_distill_check(
@@ -130,7 +131,6 @@ def run_distill_check(
         seed=seed,
         **keywords(local_flags),
     )
-    student.save(out)
     paragraphs = [student.summary]
     if guarantee.max_error is not None:
         student.threshold = uqlit.choose_threshold(
@@ -139,8 +139,8 @@ def run_distill_check(
             guarantee.max_error,
             guarantee.confidence,
         )
-        student.save(out)
         if student.threshold.accepted:  # else it has been warned of
             paragraphs.append(str(student.threshold))
+    student.save(out)
     paragraphs.append(f"Saved in {out}. Use it with `uqlit check FILE --student`.")
     return "\n\n".join(paragraphs)

@@ -6,9 +6,11 @@
 from __future__ import annotations
 
 import pickle
+import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,37 +20,82 @@ import numpy as np
 import pandas as pd
 
 import uqlit
-from .flags import RolloutFlags, SamplingFlags
+from .flags import PromptFileFlags, RolloutFlags, SamplingFlags
 from .models import Models
 from .parsing import keywords
 from ..core.arrays import Floats
-from ..core.messages import InputError, progress
+from ..core.messages import InputError, progress, warn
 from ..core.storage import PathLike
-from ..core.texts import is_blank
+from ..core.texts import fold, is_blank
 from ..core.verdicts import as_verdicts
 from ..data.tables import Source, find_column, get_column
-from ..models.answers import as_chat, as_rows, question_of, row_seeds
+from ..models.answers import as_chat, question_of, row_seeds
 from ..models.cluster import Start, spread
 from ..models.loading import is_hosted
+from ..models.logs import LOG_COLUMNS, Row, read_cells, report_unreadable, usable
 from ..students.folder import check_kind, student_folder
 from ..trust.scores import TrustScores, report_answers
 
 if TYPE_CHECKING:
     from uqlit import TrustStudent
     from uqlit.trust.judges import Judge
+    from uqlit.trust.scorer import Slices
 
 # %% auto #0
-__all__ = ['Result', 'Scored', 'PromptRows', 'Prompts', 'verdicts_in', 'read_verdicts', 'Job', 'in_chunks', 'spooled',
-           'given_sampling', 'judge_to_load', 'load_judge', 'chunk_size', 'score_by_rollouts', 'refuse_flags',
-           'refuse_rollout_flags', 'check_student_flags', 'score_by_student', 'save_trust_student']
+__all__ = ['Result', 'Scored', 'PromptRows', 'cells_in', 'Prompts', 'verdicts_in', 'read_verdicts', 'Job', 'in_chunks', 'spooled',
+           'given_sampling', 'judge_to_load', 'load_judge', 'chunk_size', 'score_by_rollouts', 'state_size',
+           'warn_of_context', 'refuse_flags', 'refuse_rollout_flags', 'check_student_flags', 'score_by_student',
+           'save_trust_student']
 
-# %% ../../nbs/internals/commands/trust.ipynb #08255beb
+# %% ../../nbs/internals/commands/trust.ipynb #52353599
 class PromptRows(NamedTuple):
     "Some prompts, their responses, and all the fields of their rows."
 
     prompts: list[object]
     responses: list[object]
     fields: pd.DataFrame
+    rows: Sequence[Row] = ()  # the same prompts and responses, with their statuses
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], fields: pd.DataFrame) -> PromptRows:
+        prompts = [row.prompt for row in rows]
+        return cls(prompts, [row.response for row in rows], fields, rows)
+
+
+def _open(file: Path, column: str, encoding: str) -> Source:
+    "`file`, by its column of prompts, or else by that of logs."
+    try:
+        return Source(file, column, encoding)
+    except InputError:
+        if column == PromptFileFlags.prompt_column:
+            with suppress(InputError):
+                return Source(file, "messages", encoding)
+        raise
+
+
+def cells_in(table: pd.DataFrame, column: str, path: PathLike) -> list[object]:
+    "The values in a column that `table` need not have."
+    if find_column(table, column, path) is None:
+        return [None] * len(table)
+    return get_column(table, column, path)
+
+
+def _logs_in(table: pd.DataFrame, path: PathLike) -> Iterator[dict[str, object]]:
+    names = LOG_COLUMNS if find_column(table, "messages", path) else ["logprobs"]
+    columns = [cells_in(table, name, path) for name in names]
+    for cells in zip(*columns):
+        yield {name: cell for name, cell in zip(names, cells) if not is_blank(cell)}
+
+# %% ../../nbs/internals/commands/trust.ipynb #08255beb
+def _is_unanswered(row: Row) -> bool:
+    return row.status == "ok" and row.response is None
+
+
+def _is_rewritten(cell: object, row: Row) -> bool:
+    "Whether a prompt's cell holds something else than the prompt, such as a log."
+    if row.prompt is None:
+        return isinstance(cell, list | dict)
+    return row.prompt != cell
 
 
 class Prompts:
@@ -70,45 +117,65 @@ class Prompts:
             )
         if file is None and is_blank(prompt):
             raise InputError("The prompt is empty. Write a question after --prompt.")
-        self.source = Source(file, prompt_column, encoding) if file else None
-        self.only = PromptRows([prompt], [response], pd.DataFrame(index=[0]))
+        self.source = _open(file, prompt_column, encoding) if file else None
+        only = read_cells(prompt, response, log={})
+        self.only = PromptRows.of([only], pd.DataFrame(index=[0]))
+        self.prompt_column = prompt_column
         self.response_column = response_column
         self.rows = self.source.rows if self.source else 1
         self.answered = False  # has any row a response that is not blank?
         self.first_unanswered: int | None = None  # a row with none, counted from 1
-        for chunk in self.chunks():
-            self._check(chunk)
+        # "prompt" or "response", if some cell of theirs is more than what is scored
+        self.rewritten: set[str] = set()
+        self._survey()
 
     @property
     def origin(self) -> PathLike:
         "Where the rows come from, for messages."
         return self.source.path if self.source else "--prompt"
 
-    def _check(self, chunk: PromptRows) -> None:
-        rows = zip(chunk.fields.index, chunk.prompts, chunk.responses)
-        for row, prompt, response in rows:
-            try:
-                as_chat(prompt)
-                _, (text,) = as_rows([""], [response])
-            except InputError as error:
-                raise InputError(f"{self.origin}, row {row + 1}: {error}") from error
-            self.answered |= not is_blank(text)
-            if text is None and self.first_unanswered is None:
-                self.first_unanswered = row + 1
+    def _survey(self) -> None:
+        first_problem = ""
+        problems = 0
+        for chunk in self.chunks():
+            for number, row in zip(chunk.fields.index + 1, chunk.rows):
+                self.answered |= not is_blank(row.response)
+                if _is_unanswered(row):
+                    self.first_unanswered = self.first_unanswered or number
+                if row.problem and not problems:
+                    first_problem = f"{self.origin}, row {number}: {row.problem}"
+                problems += bool(row.problem)
+            if self.source:
+                self._note_rewritten(chunk)
+        report_unreadable(first_problem, problems, self.rows)
+
+    def _note_rewritten(self, chunk: PromptRows) -> None:
+        prompts, responses = self._cells(chunk.fields)
+        if any(map(_is_rewritten, prompts, chunk.rows)):
+            self.rewritten.add("prompt")
+        for cell, row in zip(responses, chunk.rows):
+            if not is_blank(cell) and str(cell) != row.response:
+                self.rewritten.add("response")
+
+    def _cells(self, table: pd.DataFrame) -> tuple[list[object], list[object]]:
+        "What `table` has for prompts, and for responses."
+        prompts = cells_in(table, self.prompt_column, self.origin)
+        if self.response_column:
+            return prompts, get_column(table, self.response_column, self.origin)
+        return prompts, cells_in(table, "response", self.origin)
+
+    def read(self, table: pd.DataFrame) -> list[Row]:
+        "The rows in a part of the file."
+        prompts, responses = self._cells(table)
+        return list(map(read_cells, prompts, responses, _logs_in(table, self.origin)))
 
     def chunks(self, size: int = 2048) -> Iterator[PromptRows]:
         "The rows, `size` at a time."
         if not self.source:
             yield self.only
             return
-        path = self.source.path
-        column = self.response_column or "response"
         for table in self.source.chunks(size):
-            responses: list[object] = [None] * len(table)
-            if self.response_column or find_column(table, column, path):
-                responses = get_column(table, column, path)
-            prompts = get_column(table, self.source.column, path)
-            yield PromptRows(prompts, responses, table)
+            yield PromptRows.of(self.read(table), table)
 
 # %% ../../nbs/internals/commands/trust.ipynb #34e88a1c
 def verdicts_in(marks: list[object], column: str, file: PathLike) -> Floats:
@@ -128,8 +195,7 @@ def read_verdicts(rows: Prompts, column: str) -> Floats:
     unanswered = []
     for chunk in rows.chunks():
         marks += get_column(chunk.fields, column, rows.origin)
-        _, responses = as_rows([""] * len(chunk.responses), chunk.responses)
-        unanswered += [response is None for response in responses]
+        unanswered += map(_is_unanswered, chunk.rows)
     verdicts = verdicts_in(marks, column, rows.origin)
     unusable = np.flatnonzero(np.isfinite(verdicts) & unanswered)
     if len(unusable):
@@ -143,9 +209,8 @@ def read_verdicts(rows: Prompts, column: str) -> Floats:
 class Job(NamedTuple):
     "What is sent to score one chunk."
 
-    prompts: list[object]
-    responses: list[object]
-    seeds: list[int]
+    rows: Sequence[Row]
+    seeds: list[int]  # of the usable rows
 
 
 Result = TypeVar("Result")
@@ -157,15 +222,12 @@ def in_chunks(
     models: Models,
     title: str,
     size: int,
-    seeds: Callable[[list[object]], list[int]] = lambda _: [],
+    seeds: Callable[[Sequence[Row]], list[int]] = lambda _: [],
 ) -> Iterator[tuple[PromptRows, Result]]:
     "Each chunk of `rows`, with its scores from the function that `start` gives."
     if models.cluster:
         size = models.cluster.chunk_size(rows.rows, size)
-    jobs = (
-        Job(chunk.prompts, chunk.responses, seeds(chunk.prompts))
-        for chunk in rows.chunks(size)
-    )
+    jobs = (Job(chunk.rows, seeds(chunk.rows)) for chunk in rows.chunks(size))
     results = spread(start, jobs, models.cluster)
     done = 0
     with progress(title, rows.rows, "answer") as bar:
@@ -227,17 +289,17 @@ def _load_scorer(
     models: Models,
     model: str | None,
     flags: RolloutFlags,
-    slices: list[slice],
+    slices: Slices,
     seed: int,
 ) -> Callable[[Job], TrustScores]:
+    from uqlit.trust.scorer import score_usable
+
     writer = models.load(model)
     judge = load_judge(models, flags.judge)
     trust = uqlit.Trust(writer, judge, seed=seed, **given_sampling(flags))
 
     def score(job: Job) -> TrustScores:
-        prompts, responses = as_rows(job.prompts, job.responses)
-        scores = trust.score_chunk(prompts, responses, job.seeds, slices)
-        return scores.without_tokenizer()
+        return score_usable(trust, job.rows, job.seeds, slices).without_tokenizer()
 
     return score
 
@@ -265,12 +327,47 @@ def score_by_rollouts(
     )
     seen = Counter[int]()
 
-    def seeds(prompts: list[object]) -> list[int]:
-        chats = [as_chat(prompt, flags.system) for prompt in prompts]
+    def seeds(chunk: Sequence[Row]) -> list[int]:
+        chats = [as_chat(chunk[i].prompt, flags.system) for i in usable(chunk)]
         return row_seeds(chats, seed, seen)
 
     size = chunk_size(models)
     return _reporting(in_chunks(rows, start, models, "TRUST", size, seeds))
+
+# %% ../../nbs/internals/commands/trust.ipynb #1c86b6f3
+def state_size(
+    rows: Prompts, models: Models, model: str | None, flags: RolloutFlags, seed: int
+) -> None:
+    "Say on standard error what `score_by_rollouts` is going to send."
+    dry = replace(models, dry_run=True, max_requests=None)
+    scored = score_by_rollouts(rows, dry, model, flags, seed)
+    dry.count_requests(lambda: sum(1 for _ in scored))
+    usage = dry.factory.shared_server.connection.usage
+    if not usage.requests:
+        return
+    sentences = [
+        f"This run will send about {usage.requests:,} requests, "
+        f"with about {usage.input_tokens:,} input tokens "
+        f"and at most {usage.output_tokens:,} output tokens."
+    ]
+    if flags.positions is None:
+        sentences.append("--positions sentences takes far fewer.")
+    elif "sentences" in flags.positions and rows.first_unanswered:
+        sentences.append("That counts one sentence for an answer not yet written.")
+    if models.max_requests is None:
+        sentences.append("--max-requests sets a cap.")
+    print(*sentences, file=sys.stderr, flush=True)
+
+# %% ../../nbs/internals/commands/trust.ipynb #3fadcea0
+def warn_of_context(rows: Prompts) -> None:
+    "Warn if `rows` have a column that only `uqlit check` reads."
+    if rows.source is None or fold(rows.source.column) == "context":
+        return
+    if any(fold(name) == "context" for _, name in rows.source.columns):
+        warn(
+            "trust does not read the column 'context'. "
+            "Put it in the prompt, or use `uqlit check`, which does."
+        )
 
 # %% ../../nbs/internals/commands/trust.ipynb #6e744e5c
 def refuse_flags(values: Mapping[str, object], reason: str) -> None:
@@ -299,8 +396,7 @@ def _load_student(folder: PathLike, device: str) -> Callable[[Job], TrustScores]
     assert isinstance(student, uqlit.TrustStudent)  # `check_kind` has seen to that
 
     def score(job: Job) -> TrustScores:
-        prompts, responses = as_rows(job.prompts, job.responses)
-        return TrustScores(student.score_chunk(prompts, responses), student.settings)
+        return TrustScores(student.score_rows(job.rows), student.settings)
 
     return score
 

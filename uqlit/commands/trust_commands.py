@@ -68,6 +68,8 @@ def trust(
         check_student_flags,
         score_by_rollouts,
         score_by_student,
+        state_size,
+        warn_of_context,
     )
     from uqlit.commands.trust_outputs import check_outputs, deciding, write_scores
 
@@ -75,7 +77,7 @@ def trust(
     rows = Prompts(
         file, prompt, response, **keywords(column_flags), encoding=file_flags.encoding
     )
-    check_outputs(out, html)
+    check_outputs(out, html, rows)
     decide = None
     if guarantee_flags.max_error is not None:
         decide = deciding(
@@ -89,6 +91,9 @@ def trust(
         scored = score_by_student(rows, student, models)
     else:
         scored = score_by_rollouts(rows, models, model, rollout_flags, seed_flags.seed)
+    warn_of_context(rows)
+    if models.hosted and not models.dry_run:
+        state_size(rows, models, model, rollout_flags, seed_flags.seed)
     with models.reporting():
         if models.dry_run:
             print(models.count_requests(lambda: sum(1 for _ in scored)))

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -72,12 +71,15 @@ def _after_all(scored: Scored, decide: Decide) -> tuple[Scored, Threshold]:
     return replay, decide(np.concatenate(trust))
 
 # %% ../../nbs/internals/commands/trust_outputs.ipynb #5223ab10
-def check_outputs(out: Path | None, html: Path | None) -> None:
+def check_outputs(
+    out: Path | None, html: Path | None, rows: Prompts | None = None
+) -> None:
     "Refuse places that cannot take the results."
+    source = rows.source if rows else None
     if out:
-        check_output_file(out, (".jsonl", ".ndjson", ".parquet"))
+        check_output_file(out, (".jsonl", ".ndjson", ".parquet"), source)
     if html:
-        check_output_file(html, (".html", ".htm"))
+        check_output_file(html, (".html", ".htm"), source)
 
 
 def show(scores: TrustScores) -> None:
@@ -89,7 +91,8 @@ def show(scores: TrustScores) -> None:
 # %% ../../nbs/internals/commands/trust_outputs.ipynb #31d76b14
 def _lines(scored: Scored, threshold: Threshold | None) -> Iterator[str]:
     for chunk, scores in scored:
-        table = chunk.fields
+        no_results = pd.DataFrame(index=chunk.fields.index)
+        table = side_by_side(chunk.fields, no_results)  # renames repeated columns
         rows = (dict(zip(table.columns, row)) for row in table.to_numpy())
         yield "".join(
             to_line(answer, scores.settings, fields, threshold)
@@ -103,6 +106,7 @@ def _to_parquet(
     prompt_column = rows.source.column if rows.source else None
     response_column = rows.response_column or "response"
     repeated = {prompt_column, response_column} & {"prompt", "response"}
+    repeated -= rows.rewritten
 
     def others(table: pd.DataFrame) -> pd.DataFrame:
         return table.loc[:, [name not in repeated for name in table.columns]]

@@ -16,7 +16,7 @@ __all__ = ['SCORED', 'report_status']
 # %% ../../nbs/reference/statuses.ipynb #ff3d58ea
 SCORED = ("ok", "bounded", "sampled", "truncated")  # from the best to the worst
 _MEANING = {
-    "truncated": "were too long for the model, and were scored on the part that fits",
+    "truncated": "were too long for the model, which saw only a part of them",
     "partial": (
         "are longer than any answer that the student learned from, "
         "so only their first tokens have scores. Distil it from longer answers"

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,62 +18,18 @@ from numpy.typing import NDArray
 
 from .. import plots
 from ..checking.grader import as_references
-from ..checking.scores import CheckScores
+from ..checking.scores import DOUBTFUL, CheckScores
 from ..core.arrays import Floats
-from ..core.messages import InputError, printable
+from ..core.messages import InputError
 from ..core.rules import Threshold
 from ..core.texts import as_list
 from ..core.verdicts import verdicts_for
 from .answers import auroc_table, cautions, share_right
+from .check_cards import STYLE, doubtful_in, shown, to_card
 from ..metrics import calibration_error, judged_answers, why_no_auroc
-from ..models.answers import question_of
 
 # %% auto #0
-__all__ = ['to_check_report']
-
-# %% ../../nbs/internals/evaluation/check_report.ipynb #5b325cca
-_MOST_CARDS = 25  # in a section
-_MOST_SAMPLES = 4  # different ones on a card
-
-
-def _shortened(text: str, most: int) -> str:
-    shown = text if len(text) <= most else f"{text[:most]}…"
-    return printable(shown).encode(errors="replace").decode()
-
-
-@dataclass
-class _Card:
-    row: int  # from 1
-    question: str
-    response: str
-    references: str
-    confidence: float
-    scores: dict[str, float]  # the others
-    samples: list[tuple[str, int]]  # with how often each was drawn
-    other_samples: int
-    remarks: list[str]
-
-
-def _card(scores: CheckScores, row: int, reference: object) -> _Card:
-    answer = scores[row]
-    values = {name: vars(answer)[name] for name in ("agreement", "trust", "logprob")}
-    drawn = Counter(answer.samples).most_common(_MOST_SAMPLES)
-    remarks = [] if answer.finished else ["cut off by the limit on tokens"]
-    if scores.threshold:
-        accepted = scores.threshold.accepts(answer.confidence)
-        remarks.append("accepted" if accepted else "not accepted")
-    (references,) = as_references([reference], skipped=row)
-    return _Card(
-        row=row + 1,
-        question=_shortened(question_of(answer.prompt), 400),
-        response=_shortened(answer.response, 600),
-        references=_shortened(" | ".join(references), 200),
-        confidence=answer.confidence,
-        scores={name: value for name, value in values.items() if not math.isnan(value)},
-        samples=[(_shortened(sample, 160), count) for sample, count in drawn],
-        other_samples=len(answer.samples) - sum(count for _, count in drawn),
-        remarks=remarks,
-    )
+__all__ = ['rows_shown', 'to_check_report']
 
 # %% ../../nbs/internals/evaluation/check_report.ipynb #092ca457
 @dataclass
@@ -83,7 +39,7 @@ class _Section:
     table: pd.DataFrame | None = None  # an `auroc_table`
     chart: str = ""  # SVG
     notes: Sequence[str] = ()  # in small print
-    cards: Sequence[_Card] = ()
+    cards: Sequence[str] = ()  # HTML
     terms: Sequence[tuple[str, str]] = ()  # with their meanings
 
 # %% ../../nbs/internals/evaluation/check_report.ipynb #68db7ab6
@@ -153,48 +109,82 @@ def _threshold_section(
     return _Section("Threshold", [str(threshold), here], notes=[note])
 
 # %% ../../nbs/internals/evaluation/check_report.ipynb #5e3356c4
-def _cards_section(
-    title: str,
-    what: str,  # the answers, and their order
-    scores: CheckScores,
-    rows: NDArray[np.intp],
-    references: Sequence[object],
-) -> _Section:
-    shown = rows[:_MOST_CARDS].tolist()
-    line = f"{what}: {len(rows):,}."
-    if len(shown) < len(rows):
-        line += f" Only the first {len(shown)} are shown."
-    cards = [_card(scores, row, references[row]) for row in shown]
-    return _Section(title, [line], cards=cards)
+_MOST_ANSWERS = 1000
+_MOST_ERRORS = 25
 
 
+def rows_shown(confidence: Floats, verdicts: Floats) -> tuple[list[int], list[int]]:
+    "The least sure answers and the surest errors, each in their order on the page."
+    scored = np.flatnonzero(~np.isnan(confidence))
+    least_sure = scored[np.argsort(confidence[scored], kind="stable")]
+    wrong = scored[verdicts[scored] == 0]
+    errors = wrong[np.argsort(-confidence[wrong], kind="stable")]
+    return least_sure[:_MOST_ANSWERS].tolist(), errors[:_MOST_ERRORS].tolist()
+
+
+def _remarks(scores: CheckScores, row: int, verdict: float) -> Iterator[str]:
+    answer = scores[row]
+    yield f"row {row + 1}"
+    if scores.threshold:
+        accepted = scores.threshold.accepts(answer.confidence)
+        yield "accepted" if accepted else "not accepted"
+    if not math.isnan(verdict):
+        yield "judged right" if verdict else "judged wrong"
+    if answer.status != "ok":
+        yield answer.status
+    if not answer.finished:
+        yield "cut off by the limit on tokens"
+
+
+def _count(what: str, count: int, cards: int) -> str:
+    cut = f" Only the first {cards:,} are shown." if cards < count else ""
+    return f"{what}: {count:,}.{cut}"
+
+# %% ../../nbs/internals/evaluation/check_report.ipynb #40239221
 def _answer_sections(
     scores: CheckScores, verdicts: Floats, references: Sequence[object]
 ) -> Iterator[_Section]:
-    confidence = scores.confidence
-    scored = np.flatnonzero(~np.isnan(confidence))
-    surest_first = scored[np.argsort(-confidence[scored], kind="stable")]
-    errors = surest_first[verdicts[surest_first] == 0]
-    if len(errors):
-        what = "Answers judged wrong, surest first"
-        yield _cards_section("Confident errors", what, scores, errors, references)
-    doubtful = scored[np.argsort(confidence[scored], kind="stable")]
-    what = "Scored answers, least sure first"
-    if len(errors):
-        doubtful = doubtful[np.isnan(verdicts[doubtful])]
-        what = "Answers without a verdict, least sure first"
-    if len(doubtful):
-        yield _cards_section("Least sure answers", what, scores, doubtful, references)
+    def card(row: int, section: str) -> str:
+        remarks = list(_remarks(scores, row, verdicts[row]))
+        (right_answers,) = as_references([references[row]], skipped=row)
+        return to_card(scores[row], f"{section}-{row}", remarks, right_answers)
+
+    scored = ~np.isnan(scores.confidence)
+    least_sure, errors = rows_shown(scores.confidence, verdicts)
+    if least_sure:
+        line = _count("Scored answers", scored.sum(), len(least_sure))
+        notes = []
+        if any(doubtful_in(scores[row]) for row in least_sure):
+            notes.append(
+                f"A sentence is marked if its support or agreement is below "
+                f"{DOUBTFUL}. That is a reason to look, and no proof of a mistake."
+            )
+        cards = [card(row, "answer") for row in least_sure]
+        yield _Section("Answers, least sure first", [line], notes=notes, cards=cards)
+    if errors:
+        wrong = (verdicts[scored] == 0).sum()
+        line = _count("Answers judged wrong, surest first", wrong, len(errors))
+        cards = [card(row, "error") for row in errors]
+        yield _Section("Confident errors", [line], cards=cards)
 
 # %% ../../nbs/internals/evaluation/check_report.ipynb #683a6a4e
+def _unscored(scores: CheckScores) -> Iterator[str]:
+    "For each status of rows without a score: how many, and the first of them."
+    by_status = defaultdict(list)
+    for row, answer in enumerate(scores, 1):
+        if math.isnan(answer.confidence):
+            by_status[answer.status].append(str(row))
+    for status, rows in by_status.items():
+        first = ", ".join(rows[:10]) + (", …" if rows[10:] else "")
+        yield f"{len(rows):,} {status} (row {first})"
+
+
 def _opening(scores: CheckScores, verdicts: Floats) -> Iterator[str]:
     model = scores.settings.get("model")
-    with_model = f", with {_shortened(str(model), 200)}" if model else ""
+    with_model = f", with {shown(str(model), 200)}" if model else ""
     yield f"Answers checked: {len(scores):,}{with_model}."
-    failed = Counter(one.status for one in scores if math.isnan(one.confidence))
-    if failed:
-        counts = ", ".join(f"{count:,} {status}" for status, count in failed.items())
-        yield f"Not scored, and left out below: {counts}."
+    if unscored := list(_unscored(scores)):
+        yield f"Not scored, and left out below: {'; '.join(unscored)}."
     if not scores.settings.get("calibrated"):
         yield (
             "Confidence is a ranking, not a probability. A higher one is likelier "
@@ -216,6 +206,9 @@ def _opening(scores: CheckScores, verdicts: Floats) -> Iterator[str]:
 # %% ../../nbs/internals/evaluation/check_report.ipynb #c1638fba
 _MEANINGS = {
     "confidence": "How sure to be of this answer, from 0 to 1. The one to act on.",
+    "support": "How far the context bears a sentence out, from 0 to 1. It is low both "
+    "where the context says otherwise and where it is silent. An answer has the "
+    "support of its weakest sentence.",
     "agreement": "How far the samples say what this answer says, from 0 to 1. "
     "Samples are other answers that the model gave to the same prompt.",
     "trust": "How far the samples agree with each other, from 0 to 1. "
@@ -242,8 +235,15 @@ def _sections(
         yield _threshold_section(scores.threshold, scores.confidence, verdicts)
     yield from _answer_sections(scores, verdicts, references)
     if by_score:
-        terms = [(name, _MEANINGS[name]) for name in by_score]
-        note = "No score looks up the facts: a model can be sure, and wrong."
+        terms = [
+            (name, meaning)
+            for name, meaning in _MEANINGS.items()
+            if np.isfinite(scores.column(name)).any()
+        ]
+        note = (
+            "No score looks beyond the model and the context. "
+            "A model can be sure and wrong, and so can a context."
+        )
         yield _Section("What the scores mean", notes=[note], terms=terms)
 
 # %% ../../nbs/internals/evaluation/check_report.ipynb #bf2848c2
@@ -252,31 +252,29 @@ _TEMPLATE = """<!doctype html>
 <meta name="viewport" content="width=device-width"><title>Checked answers</title>
 <style>
 body { font: 16px/1.5 system-ui, sans-serif; color: #111; background: #fff;
-       max-width: 44em; margin: 2em auto; padding: 0 1em; overflow-wrap: break-word }
+       max-width: 54em; margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
 h2 { margin-top: 1.8em; border-bottom: 1px solid #ddd; font-size: 1.3em }
 svg { max-width: 100%; height: auto }
 table { border-collapse: collapse; margin: 1em 0; font-size: 14px }
-th, td { padding: .3em .9em .3em 0; border-bottom: 1px solid #ddd;
+th, td { padding: .3em .7em .3em 0; overflow-wrap: normal;
+         border-bottom: 1px solid #ddd;
          text-align: left; vertical-align: top }
 td small { display: block; white-space: nowrap }
 small, .note { color: #555 }
 .note { font-size: 14px }
-article { border: 1px solid #ddd; border-radius: 6px; margin: .8em 0;
-          padding: .5em .8em }
-article p { margin: .2em 0 }
-article dl { display: grid; grid-template-columns: 5em minmax(0, 1fr);
-             gap: .15em .4em; margin: .4em 0 }
-article dt { color: #555; font-size: 14px; font-weight: normal; line-height: 24px }
+nav a { display: inline-block; margin: .2em 1em .2em 0 }
 dt { font-weight: bold }
 dd { margin: 0 0 .5em }
-article dd { margin: 0; white-space: pre-wrap }
+{{ style | safe }}
 </style></head><body><h1>Checked answers</h1>
 {% macro estimate(value, low, high, form) %}<td>{% if value == value -%}
 {{ form | format(value) }}
 <small>{{ form | format(low) }} to {{ form | format(high) }}</small>
 {%- endif %}</td>{% endmacro -%}
 {% for line in opening %}<p>{{ line }}</p>{% endfor %}
-{% for section in sections %}<h2>{{ section.title }}</h2>
+<nav>{% for section in sections %}
+<a href="#part-{{ loop.index }}">{{ section.title }}</a>{% endfor %}</nav>
+{% for section in sections %}<h2 id="part-{{ loop.index }}">{{ section.title }}</h2>
 {% for line in section.lines %}<p>{{ line }}</p>{% endfor %}
 {% if section.table is not none %}{% set has_rivals = section.table | length > 1 -%}
 <table><tr><th>Score</th><th>AUROC</th>
@@ -287,21 +285,7 @@ article dd { margin: 0; white-space: pre-wrap }
 {% endif %}</tr>{% endfor %}</table>{% endif %}
 {{ section.chart | safe }}
 {% for note in section.notes %}<p class="note">{{ note }}</p>{% endfor %}
-{% for card in section.cards %}<article>
-<p><b>Confidence {{ "%.2f" | format(card.confidence) }}</b>
-<small>row {{ card.row }}{% for remark in card.remarks %}, {{ remark }}{% endfor -%}
-</small></p><dl>
-<dt>Question</dt><dd dir="auto">{{ card.question }}</dd>
-<dt>Answer</dt><dd dir="auto"><b>{{ card.response }}</b></dd>
-{% if card.references %}<dt>Reference</dt><dd dir="auto">{{ card.references }}</dd>
-{% endif %}{% for sample, count in card.samples -%}
-<dt>{{ "Samples" if loop.first }}</dt>
-<dd><small>{{ count }}×</small> <bdi>{{ sample }}</bdi></dd>{% endfor %}
-{% if card.other_samples -%}
-<dt></dt><dd class="note">and {{ card.other_samples }} more</dd>{% endif %}</dl>
-{% if card.scores %}<p class="note">{% for name, value in card.scores.items() -%}
-{{ name }} {{ "%.2f" | format(value) }}{{ "" if loop.last else ", " }}{% endfor %}</p>
-{% endif %}</article>{% endfor %}
+{% for card in section.cards %}{{ card | safe }}{% endfor %}
 {% if section.terms %}<dl>{% for term, meaning in section.terms -%}
 <dt>{{ term }}</dt><dd>{{ meaning }}</dd>{% endfor %}</dl>{% endif %}
 {% endfor %}</body></html>
@@ -323,6 +307,5 @@ def to_check_report(
             "Give one each, `None` where unknown."
         )
     page = Environment(autoescape=True).from_string(_TEMPLATE)
-    return page.render(
-        opening=_opening(scores, known), sections=_sections(scores, known, cells)
-    )
+    sections = list(_sections(scores, known, cells))
+    return page.render(opening=_opening(scores, known), sections=sections, style=STYLE)

@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 # %% auto #0
-__all__ = ['Chat', 'text_of', 'calls_in', 'as_chat', 'question_of', 'tool_results', 'plain_chat', 'row_seeds', 'as_response',
-           'is_log', 'paired', 'as_rows', 'Cut', 'decode', 'cut_generated', 'cut_supplied', 'spans_of', 'cut_words',
-           'Answer', 'Sampling', 'Continuations', 'AnswerReading']
+__all__ = ['Chat', 'text_of', 'calls_in', 'as_chat', 'question_of', 'tool_results', 'excerpt', 'plain_chat', 'row_seeds',
+           'as_response', 'is_log', 'paired', 'as_rows', 'Cut', 'decode', 'cut_generated', 'cut_supplied', 'spans_of',
+           'cut_words', 'Answer', 'Sampling', 'Continuations', 'AnswerReading']
 
 # %% ../../nbs/internals/models/answers.ipynb #04a26965
 def text_of(content: object) -> str:
@@ -148,6 +148,14 @@ def tool_results(prompt: object) -> list[str]:
     "What the tools in a chat returned, in order."
     return [turn["content"] for turn in as_chat(prompt) if turn["role"] == "tool"]
 
+# %% ../../nbs/internals/models/answers.ipynb #c32be350
+def excerpt(text: str, most: int) -> str:
+    "`text`, or about `most` characters of its beginning and its end."
+    if len(text) <= most:
+        return text
+    beginning = most // 3
+    return f"{text[:beginning]} […] {text[beginning - most :]}"
+
 # %% ../../nbs/internals/models/answers.ipynb #34e9004d
 def _as_text(turn: Message) -> str:
     if turn["role"] == "tool":
@@ -192,7 +200,10 @@ def row_seeds(
 def as_response(response: object) -> str | None:
     "`response` as a text, or `None` if it is missing."
     if isinstance(response, list | dict):
-        raise InputError(f"A response must be a text, unlike {response!r:.60}.")
+        raise InputError(
+            f"A response must be a text, unlike {response!r:.60}. "
+            "Write an answer in JSON as a string."
+        )
     limits.TEXT.check(len(str(response)), "A response")
     if isinstance(response, str):
         return response

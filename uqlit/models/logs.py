@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
@@ -19,8 +18,8 @@ from ..core.texts import as_list, is_blank
 from .answers import as_chat, as_response, calls_in, paired, text_of
 
 # %% auto #0
-__all__ = ['Turn', 'Result', 'Row', 'from_json', 'token_logprobs', 'unreadable', 'read_row', 'report_unreadable',
-           'check_readable', 'read_rows', 'usable', 'with_unusable']
+__all__ = ['Turn', 'LOG_COLUMNS', 'Result', 'Row', 'from_json', 'token_logprobs', 'unreadable', 'read_row', 'read_cells',
+           'report_unreadable', 'check_readable', 'read_rows', 'usable', 'with_unusable']
 
 # %% ../../nbs/internals/models/logs.ipynb #7103c2b6
 class Row(NamedTuple):
@@ -31,6 +30,8 @@ class Row(NamedTuple):
     logprobs: list[float] | None = None  # of the response's tokens
     status: str = "ok"
     problem: str = ""  # why it is unreadable
+    context: Sequence[str] | None = None  # passages that the answer should rest on
+    samples: Sequence[str] | None = None  # other answers to the same prompt
 
 
 def from_json(cell: object) -> object:
@@ -60,6 +61,13 @@ def token_logprobs(logged: object) -> list[float] | None:
 Turn = Mapping[str, object]
 
 
+def _first_choice(completion: Turn) -> Turn | None:
+    match from_json(completion.get("choices")):
+        case [{"message": _} as choice, *_]:
+            return choice
+    return None
+
+
 def _as_turn(response: object) -> Turn | None:
     "A response that is given apart from its prompt, as an assistant's turn."
     if not isinstance(response, Mapping):
@@ -67,11 +75,14 @@ def _as_turn(response: object) -> Turn | None:
         return None if text is None else {"content": text}
     if "content" in response or calls_in(response):
         return response
-    choices = from_json(response.get("choices"))
-    choice = choices[0] if isinstance(choices, list) and choices else response
-    if not isinstance(choice, Mapping) or not isinstance(choice.get("message"), dict):
-        raise InputError(f"A response must be a text, unlike {response!r:.60}.")
-    return {**choice["message"], "logprobs": choice.get("logprobs")}
+    choice = _first_choice(response) or response
+    message = choice.get("message")
+    if not isinstance(message, Mapping):
+        raise InputError(
+            f"A response must be a text or a message, unlike {response!r:.60}. "
+            "Write an answer in JSON as a string."
+        )
+    return {**message, "logprobs": choice.get("logprobs")}
 
 
 def _answered(prompt: object, turn: Turn | None, logged: object = None) -> Row:
@@ -128,11 +139,8 @@ def _read_chat(messages: object, given: Turn | None, log: Turn | None) -> Row:
 def _read(prompt: object, response: object, logprobs: object) -> Row:
     if isinstance(prompt, Mapping) and "messages" in prompt:
         log = {"logprobs": logprobs, **prompt}
-        if response is None:
-            has_choices = not is_blank(log.get("choices"))
-            response = (
-                {"choices": log["choices"]} if has_choices else log.get("response")
-            )
+        if is_blank(response):
+            response = _first_choice(log) or log.get("response")
         return _read_chat(from_json(log["messages"]), _as_turn(response), log)
     given = _as_turn(response)
     if isinstance(prompt, list | tuple | np.ndarray):
@@ -157,6 +165,21 @@ def read_row(prompt: object, response: object = None, logprobs: object = None) -
         return _read(prompt, response, logprobs)
     except InputError as error:
         return unreadable(error, response)
+
+# %% ../../nbs/internals/models/logs.ipynb #291e38dc
+LOG_COLUMNS = ("messages", "choices", "logprobs")
+
+
+def read_cells(prompt: object, response: object, log: Mapping[str, object]) -> Row:
+    "A row of a file. `log` has those of its `LOG_COLUMNS` that are not blank."
+    if "messages" in log and is_blank(prompt):
+        return read_row(log, response)
+    row = read_row(prompt, response, log.get("logprobs"))
+    if "messages" in log and not row.logprobs:
+        logged = read_row(log)
+        if logged.response == row.response:
+            return row._replace(logprobs=logged.logprobs)
+    return row
 
 # %% ../../nbs/internals/models/logs.ipynb #89f5623e
 def report_unreadable(first: str, count: int, rows: int) -> None:

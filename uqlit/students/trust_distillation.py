@@ -28,6 +28,8 @@ from uqlit.students.trust_predictor import (
     Predictor,
     Reading,
     TrustStudent,
+    background_of,
+    fitted,
     pieces_of,
 )
 from ..trust.answers import ScoredAnswer, Token
@@ -98,9 +100,13 @@ def position_means(targets: Tensor) -> Tensor:
     return totals / counts
 
 # %% ../../nbs/internals/students/trust_distillation.ipynb #260d67e8
-def _reading(answer: ScoredAnswer) -> Reading:
+def _reading(answer: ScoredAnswer, tokenizer: PreTrainedTokenizerBase) -> Reading:
+    background = background_of(answer.prompt)
+    asked, _ = fitted(
+        tokenizer, background, question_of(answer.prompt), answer.response
+    )
     spans = [(token.start, token.end) for token in answer.tokens]
-    return Reading(question_of(answer.prompt), answer.response, spans)
+    return Reading(asked, answer.response, spans)
 
 
 class TrustObjective(Objective):
@@ -118,7 +124,7 @@ class TrustObjective(Objective):
         self.learn = learn
         self.watch = watch
         self.rows = len(learn)
-        self.readings = [_reading(answer) for answer in answers]
+        self.readings = [_reading(answer, predictor.tokenizer) for answer in answers]
         self.targets = target_matrix(answers).to(predictor.encoder.device)
 
         training_targets = self.targets[learn]
@@ -212,5 +218,6 @@ def distill_trust(
     settings = {**scores.settings, "backbone": str(backbone)}
     longest = max(len(answers[i].tokens) for i in training)
     student = TrustStudent(predictor, splitter, settings, min(longest, POSITIONS))
+    student.reads_background = True
     student.history_ = history
     return student

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,10 +24,12 @@ from ..core.processes import is_main_process
 from ..core.status import report_status
 from ..core.storage import PathLike, write_json
 from ..core.texts import is_blank
-from ..models.answers import as_rows, cut_supplied, cut_words, question_of, spans_of
+from ..models.answers import as_chat, cut_supplied, cut_words, question_of, spans_of
 from ..models.local.memory import by_length, within_memory
 from ..models.local.model import evaluating
+from ..models.logs import Row, read_rows, usable, with_unusable
 from .card import write_card
+from .classifier import STUDENT_FORMAT
 from .encoder import read_encoder
 from .folder import MANIFEST, new_folder
 from .training import Epoch
@@ -37,8 +40,8 @@ if TYPE_CHECKING:
     from tokenizers import Encoding
 
 # %% auto #0
-__all__ = ['POSITIONS', 'Passes', 'Reading', 'pieces_of', 'TrustHead', 'places_in', 'Predictor', 'TrustStudent',
-           'write_trust_student', 'read_trust_student']
+__all__ = ['POSITIONS', 'Passes', 'Reading', 'pieces_of', 'max_length', 'background_of', 'fitted', 'TrustHead', 'places_in',
+           'Predictor', 'TrustStudent', 'write_trust_student', 'read_trust_student']
 
 # %% ../../nbs/internals/students/trust_predictor.ipynb #efc3d5cf
 POSITIONS = 128
@@ -47,7 +50,7 @@ POSITIONS = 128
 class Reading(NamedTuple):
     "A question and an answer, as the predictor takes them."
 
-    question: str
+    question: str  # with as much of its conversation as there is room for
     response: str
     spans: Sequence[tuple[int, int]]  # the start and end of each piece
 
@@ -60,6 +63,51 @@ def pieces_of(
         return spans_of(cut_words(text), text)
     _, cuts = cut_supplied(splitter, text)
     return spans_of(cuts, text)
+
+# %% ../../nbs/internals/students/trust_predictor.ipynb #ccc7ecf4
+_SPARE = 8  # tokens, since a text that is cut may split into others
+
+
+def max_length(tokenizer: PreTrainedTokenizerBase) -> int:
+    "How many tokens the encoder reads."
+    return min(int(tokenizer.model_max_length), 512)
+
+
+def _token_starts(tokenizer: PreTrainedTokenizerBase, text: str) -> list[int]:
+    encoded = tokenizer(
+        text,
+        add_special_tokens=False,
+        split_special_tokens=True,
+        return_offsets_mapping=True,
+        verbose=False,
+    )
+    return [start for start, _ in encoded["offset_mapping"]]
+
+
+def background_of(prompt: object) -> str:
+    "All that a chat says besides its question."
+    chat = as_chat(prompt)
+    asked = max(n for n, turn in enumerate(chat) if turn["role"] == "user")
+    return "".join(f"{turn['content']}\n" for n, turn in enumerate(chat) if n != asked)
+
+
+def fitted(
+    tokenizer: PreTrainedTokenizerBase, background: str, question: str, response: str
+) -> tuple[str, bool]:
+    "What the encoder reads before `response`, and whether anything was left out."
+    room = max_length(tokenizer) - tokenizer.num_special_tokens_to_add(pair=True)
+    room = max(room - len(_token_starts(tokenizer, response)), room // 2)
+    whole = background + question
+    starts = _token_starts(tokenizer, whole)
+    if len(starts) <= room:
+        return whole, False
+    room = max(room - _SPARE, 2)
+    first = bisect_left(starts, len(background))  # of the question's tokens
+    if len(starts) - first <= room:
+        return whole[starts[-room] :], True
+    beginning = whole[len(background) : starts[first + room // 3]]
+    end = whole[starts[room // 3 - room] :]
+    return f"{beginning} {end}", True
 
 # %% ../../nbs/internals/students/trust_predictor.ipynb #283e4986
 class TrustHead(nn.Module):
@@ -128,7 +176,7 @@ class Predictor(nn.Module):
             padding=True,
             padding_side="right",
             truncation=True,
-            max_length=min(self.tokenizer.model_max_length, 512),
+            max_length=max_length(self.tokenizer),
             split_special_tokens=True,
             return_tensors="pt",
         )
@@ -158,21 +206,27 @@ class Predictor(nn.Module):
 
 # %% ../../nbs/internals/students/trust_predictor.ipynb #0099c8ee
 def _predicted(
-    prompt: object, reading: Reading, values: list[float], reach: int
+    prompt: object,
+    reading: Reading,
+    values: list[float],  # of the tokens that were read
+    reach: int,
+    was_cut: bool,  # the prompt
 ) -> ScoredAnswer:
     "An answer whose first `reach` tokens have the predicted `values`."
-    question, response, spans = reading
-    if is_blank(question):
+    _, response, spans = reading
+    if is_blank(question_of(prompt)):
         return ScoredAnswer(prompt, response, "empty")
     if is_blank(response):
         return ScoredAnswer(prompt, response, "empty_answer")
     tokens = []
     for t, (start, end) in enumerate(spans):
-        trust = values[t] if t < reach else math.nan
+        trust = values[t] if t < min(reach, len(values)) else math.nan
         tokens.append(Token(response[start:end], start, end, trust))
     if all(math.isnan(token.trust) for token in tokens):
         status = "too_short"
-    elif len(spans) > reach:
+    elif reach < len(values) and not was_cut:
+        status = "partial"
+    elif len(spans) > len(values) or was_cut:
         status = "truncated"
     else:
         status = "ok"
@@ -181,6 +235,8 @@ def _predicted(
 # %% ../../nbs/internals/students/trust_predictor.ipynb #76ff365b
 class TrustStudent:
     "Predicts an answer's TRUST in one pass. Made by `distill_trust` or `load`."
+
+    reads_background = False  # is it shown the turns besides the question?
 
     def __init__(
         self,
@@ -215,22 +271,35 @@ class TrustStudent:
         return self._reach
 
     def score(
-        self, prompts: str | Iterable[object], responses: str | Iterable[str | None]
+        self,
+        prompts: str | Iterable[object],  # strings, chats or logs
+        responses: str | Iterable[str | None] | None = None,  # unless logs have them
     ) -> TrustScores:
         "Predict the score of each token of each response."
-        answers = self.score_chunk(*as_rows(prompts, responses))
+        answers = self.score_rows(read_rows(prompts, responses))
         report_status([answer.status for answer in answers])
         return TrustScores(answers, self.settings, self.splitter)
+
+    def score_rows(self, rows: Sequence[Row]) -> list[ScoredAnswer]:
+        "Score some rows without warning of their statuses, as for a part of a file."
+        prompts = [rows[i].prompt for i in usable(rows)]
+        responses = [rows[i].response for i in usable(rows)]
+        return with_unusable(rows, self.score_chunk(prompts, responses), ScoredAnswer)
 
     def score_chunk(
         self, prompts: Sequence[object], responses: list[str | None]
     ) -> list[ScoredAnswer]:
-        "Score some rows without warning of their statuses, as for a part of a file."
+        "`score_rows`, for rows that are all usable."
         readings = []
+        were_cut = []
         for prompt, response in zip(prompts, responses):
             text = response or ""
-            spans = pieces_of(self.splitter, text)
-            readings.append(Reading(question_of(prompt), text, spans))
+            background = background_of(prompt) if self.reads_background else ""
+            asked, was_cut = fitted(
+                self.predictor.tokenizer, background, question_of(prompt), text
+            )
+            readings.append(Reading(asked, text, pieces_of(self.splitter, text)))
+            were_cut.append(was_cut)
 
         answers = {}
         with (
@@ -238,11 +307,12 @@ class TrustStudent:
             progress("Student", len(readings), "answer") as bar,
         ):
             for rows, (values, was_read) in self.predictor.passes(readings):
-                usable = was_read & self.predictor.head.taught
-                scores = values.masked_fill(~usable, math.nan).tolist()
-                reaches = was_read.sum(1).clamp(max=self.reach).tolist()
-                for i, row_scores, reach in zip(rows, scores, reaches):
-                    answers[i] = _predicted(prompts[i], readings[i], row_scores, reach)
+                scores = values.masked_fill(~self.predictor.head.taught, math.nan)
+                for n, i in enumerate(rows):
+                    read = scores[n, was_read[n]].tolist()
+                    answers[i] = _predicted(
+                        prompts[i], readings[i], read, self.reach, were_cut[i]
+                    )
                 bar.update(len(rows))
         return [answers[i] for i in range(len(readings))]
 
@@ -264,12 +334,13 @@ def write_trust_student(student: TrustStudent, folder: Path) -> None:
 
     finite_epochs = [epoch for epoch in student.history_ if np.isfinite(epoch).all()]
     manifest = {
-        "format": 1,
+        "format": STUDENT_FORMAT,
         "kind": "trust-encoder",
         "uqlit": uqlit.__version__,
         "head": predictor.head.kind,
         "pieces": "words" if student.splitter is None else "tokens",
         "reach": student.reach,
+        "reads_background": student.reads_background,
         "settings": student.settings,
         "history": [epoch._asdict() for epoch in finite_epochs],
     }
@@ -291,5 +362,6 @@ def read_trust_student(
     predictor = Predictor(encoder, tokenizer, manifest["head"])
     predictor.head.load_state_dict(load_file(folder / "head.safetensors"))
     student = TrustStudent(predictor, splitter, manifest["settings"], manifest["reach"])
+    student.reads_background = bool(manifest.get("reads_background"))
     student.history_ = [Epoch(**epoch) for epoch in manifest["history"]]
     return student

@@ -16,7 +16,7 @@ import numpy as np
 from jinja2 import Environment
 
 from ..core.messages import printable
-from ..models.answers import question_of
+from ..models.answers import excerpt, question_of
 from .answers import ScoredAnswer, Token
 
 # %% auto #0
@@ -107,6 +107,7 @@ _STYLE = """<style>
 .uqlit .note { font-size: 13px; line-height: 1.6; color: #555; margin: .3em 0 }
 .uqlit .note b { color: #111 }
 .uqlit .key { display: inline-block; margin: .3em 1em .3em 0 }
+.uqlit .whole { white-space: pre-wrap }
 .uqlit details { margin: 0 }
 .uqlit .scale { display: inline-block; width: 8em; height: .9em;
   vertical-align: middle; border: 1px solid #999 }
@@ -138,7 +139,12 @@ it. The model may be the one that is wrong, and a mistake that it shares gets no
 # An answer keeps its white space, so the template may add none between tokens.
 _ANSWERS = """
 {%- for answer in answers %}
-<div class="q">{{ question_of(answer.prompt) | truncate(400) }}</div>
+{%- set question = question_of(answer.prompt) %}
+<div class="q">{{ excerpt(question, 600) }}</div>
+{%- if question | length > 600 %}
+<details class="note"><summary>More of the message</summary>
+<div class="whole">{{ excerpt(question, 20000) }}</div></details>
+{%- endif %}
 <div class="note">
   {%- if known(answer.trust) %}TRUST {{ "%.2f" % answer.trust }}
   {%- else %}No score{% endif %}
@@ -192,6 +198,7 @@ def to_html(answers: Sequence[ScoredAnswer]) -> str:
         shade=shade,
         alternatives=alternatives,
         question_of=question_of,
+        excerpt=excerpt,
         known=math.isfinite,
         runs=_runs,
         with_error=_with_error,
@@ -297,7 +304,7 @@ def _contradiction_lines(answer: ScoredAnswer) -> list[str]:
 
 def to_terminal(answer: ScoredAnswer, colour: bool = True, explain: bool = True) -> str:
     "The heat map of one answer, as text. `explain` adds what TRUST measures."
-    question = printable(question_of(answer.prompt))
+    question = printable(excerpt(question_of(answer.prompt), 600))
     response = _marked_response(answer, colour)
     lines = [question, "", response, "", _score_line(answer, colour)]
     token = _most_decisive(answer)

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Protocol, runtime_checkable
+from typing import Final, Literal, Protocol, runtime_checkable
 
 from ..core import limits
 from ..core.messages import InputError, check_choice, check_count, progress, warn
@@ -22,11 +23,12 @@ from uqlit.models.answers import (
     Continuations,
     Sampling,
     as_chat,
-    as_rows,
+    question_of,
     row_seeds,
     spans_of,
 )
 from ..models.loading import as_model
+from ..models.logs import Row, read_rows, usable, with_unusable
 from ..models.protocols import Model, Remote, Versioned, WhiteBox, Writer, cache_of
 from .answers import ScoredAnswer, Token
 from .contradictions import marked, response_pairs
@@ -34,25 +36,31 @@ from .estimators import ESTIMATORS, estimate, sample_pairs
 from .judges import CheckedJudge, Pair, judge_name
 from .local_judges import JudgeLike, as_judge
 from .scores import TrustScores, report_answers, report_ignored
+from .sentences import split_sentences
 
 # %% auto #0
-__all__ = ['Positions', 'parse_positions', 'chosen', 'pairs_to_judge', 'scored_tokens', 'scored', 'score_rows', 'check_sampling',
-           'WritingModel', 'as_writer', 'Trust']
+__all__ = ['Positions', 'SENTENCES', 'Slices', 'parse_positions', 'chosen', 'positions_in', 'pairs_to_judge', 'scored_tokens',
+           'scored', 'score_rows', 'check_sampling', 'WritingModel', 'as_writer', 'Trust', 'score_usable']
 
 # %% ../../nbs/06_trust.ipynb #1b5ee10b
 Positions = str | int | slice | Iterable[int] | None
+SENTENCES: Final = "sentences"
+Slices = Sequence[slice | Literal["sentences"]]
+_PART = re.compile(r"\d+|\d*:\d*(:[1-9]\d*)?|sentences")
 
 
-def _as_slice(part: str) -> slice:
+def _as_slice(part: str) -> slice | Literal["sentences"]:
     "The slice for one position, such as 4, or one window, such as 5:15."
+    if part == SENTENCES:
+        return SENTENCES
     if ":" not in part:
         return slice(int(part), int(part) + 1)
     bounds = [int(bound) if bound else None for bound in part.split(":")]
     return slice(*bounds)
 
 
-def parse_positions(positions: Positions) -> list[slice]:
-    "`positions` as slices."
+def parse_positions(positions: Positions) -> Slices:
+    "`positions` as slices. Only `sentences` stays a word."
     if positions is None:
         return [slice(None)]
     if isinstance(positions, slice):
@@ -62,24 +70,37 @@ def parse_positions(positions: Positions) -> list[slice]:
     else:
         spec = str(positions)
     parts = spec.replace(" ", "").replace("all", ":").split(",")
-    if not all(re.fullmatch(r"\d+|\d*:\d*(:[1-9]\d*)?", part) for part in parts):
+    if not all(map(_PART.fullmatch, parts)):
         raise InputError(
             f"Cannot read the positions {spec!r}. "
-            "Write all, 0, a list such as 0,4,8, or a window such as 5:15."
+            "Write all, sentences, 0, a list such as 0,4,8, or a window such as 5:15."
         )
     return [_as_slice(part) for part in parts]
 
 # %% ../../nbs/06_trust.ipynb #643268d5
-def chosen(slices: list[slice], length: int) -> list[int]:
-    "The positions that `slices` pick from an answer of `length` tokens."
-    return sorted({t for part in slices for t in range(length)[part]})
+def chosen(slices: Slices, length: int, sentences: Sequence[int] = ()) -> list[int]:
+    "The positions that `slices` pick from `length` tokens, where `sentences` begin."
+    picked: set[int] = set()
+    for part in slices:
+        picked.update(range(length)[part] if isinstance(part, slice) else sentences)
+    return sorted(picked)
+
+
+def positions_in(answer: Answer, slices: Slices) -> list[int]:
+    "The positions of `answer` that are to be scored."
+    sentences = []
+    if SENTENCES in slices and answer.cuts:
+        starts = [cut.char for cut in answer.cuts]
+        spans = split_sentences(answer.text)
+        sentences = [bisect_right(starts, start) - 1 for start, _ in spans]
+    return chosen(slices, len(answer.cuts), sentences)
 
 # %% ../../nbs/06_trust.ipynb #3edb130a
 def pairs_to_judge(
     answer: Answer, rolled: Continuations, pairs: list[tuple[int, int]]
 ) -> Iterator[Pair]:
     "The whole answers to compare, position by position."
-    question = answer.chat[-1]["content"]
+    question = question_of(answer.chat)
     for t, rollouts in rolled.texts.items():
         prefix = answer.text[: answer.cuts[t].char]
         for i, j in pairs:
@@ -119,9 +140,9 @@ def scored(
     )
 
 # %% ../../nbs/06_trust.ipynb #11a6becd
-def _within_limit(answer: Answer, slices: list[slice], sampling: Sampling) -> Answer:
+def _within_limit(answer: Answer, slices: Slices, sampling: Sampling) -> Answer:
     "`answer`, with the status `too_many` if its rollouts would take too many draws."
-    positions = len(chosen(slices, len(answer.cuts)))
+    positions = len(positions_in(answer, slices))
     length = max(sampling.max_new_tokens, len(answer.cuts))
     draws = positions * sampling.samples * length
     if answer.status == "ok" and draws > limits.DRAWS.most:
@@ -144,7 +165,7 @@ def score_rows(
     chats: list[Chat],
     responses: list[str | None],
     seeds: list[int],
-    slices: list[slice],
+    slices: Slices,
 ) -> list[ScoredAnswer]:
     "Answer, roll out and judge a few rows together."
     answering = Sampling(trust.max_new_tokens, trust.answer_temperature)
@@ -153,7 +174,7 @@ def score_rows(
     sampling = Sampling(trust.max_new_tokens, trust.temperature, trust.samples)
     answers = [_within_limit(answer, slices, sampling) for answer in answers]
     positions = [
-        chosen(slices, len(answer.cuts)) if answer.status == "ok" else []
+        positions_in(answer, slices) if answer.status == "ok" else []
         for answer in answers
     ]
     continuations = trust.model.continuations(answers, positions, sampling, seeds)
@@ -235,9 +256,11 @@ def _settings(trust: Trust) -> dict[str, object]:
     }
 
 
-def _batch_size(trust: Trust, slices: list[slice]) -> int:
+def _batch_size(trust: Trust, slices: Slices) -> int:
     "How many answers to score at once: about 32 positions, or what fills a server."
-    positions = max(len(chosen(slices, trust.max_new_tokens)), 1)
+    length = trust.max_new_tokens
+    sentences = range(0, length, 16)  # a guess
+    positions = max(len(chosen(slices, length, sentences)), 1)
     at_least = trust.model.rows_at_once if isinstance(trust.model, Remote) else 4
     return max(32 // positions, at_least)
 
@@ -282,17 +305,16 @@ class Trust:
 
     def score(
         self,
-        prompts: str | Iterable[object],  # strings, or lists of chat messages
+        prompts: str | Iterable[object],  # strings, chats or logs
         # the answers to score; the model writes any that is `None`
         responses: str | Iterable[str | None] | None = None,
-        positions: Positions = None,  # all, or such as 0, "5:15", "::4", [0, 8]
+        positions: Positions = None,  # all, "sentences", 0, "5:15", "::4", [0, 8]
     ) -> TrustScores:
         "Score the answer to each prompt."
-        prompts, responses = as_rows(prompts, responses)
+        rows = read_rows(prompts, responses)
         slices = parse_positions(positions)
-        chats = [as_chat(prompt, self.system) for prompt in prompts]
-        seeds = row_seeds(chats, self.seed)
-        scores = self.score_chunk(prompts, responses, seeds, slices)
+        chats = [as_chat(rows[i].prompt, self.system) for i in usable(rows)]
+        scores = score_usable(self, rows, row_seeds(chats, self.seed), slices)
         report_answers(Counter((answer.status, answer.exact) for answer in scores))
         report_ignored(scores)
         return scores
@@ -302,7 +324,7 @@ class Trust:
         prompts: Sequence[object],
         responses: list[str | None],
         seeds: list[int],
-        slices: list[slice],
+        slices: Slices,
     ) -> TrustScores:
         "Score rows whose seeds are known, such as one part of a long file."
         chats = [as_chat(prompt, self.system) for prompt in prompts]
@@ -317,3 +339,16 @@ class Trust:
                 bar.update(len(chats[at]))
         tokenizer = self.model.tokenizer if isinstance(self.model, WhiteBox) else None
         return TrustScores(answers, _settings(self), tokenizer)
+
+# %% ../../nbs/06_trust.ipynb #6d74a2be
+def score_usable(
+    trust: Trust,
+    rows: Sequence[Row],
+    seeds: list[int],  # of the usable rows
+    slices: Slices,
+) -> TrustScores:
+    "Score the rows that can be, and give the others their status."
+    prompts = [rows[i].prompt for i in usable(rows)]
+    responses = [rows[i].response for i in usable(rows)]
+    scores = trust.score_chunk(prompts, responses, seeds, slices)
+    return replace(scores, answers=with_unusable(rows, scores, ScoredAnswer))
