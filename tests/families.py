@@ -90,7 +90,7 @@ SUPPORTED = [
     Family("Gemma 3, text only", "gemma3_text", STRICT, tree=True),
     Family("Gemma 3", "gemma3", STRICT),
     Family("Gemma 3n, text only", "gemma3n_text", STRICT),
-    Family("Gemma 4, text only", "gemma4_text", EMPTY_THOUGHT),
+    Family("Gemma 4", "gemma4", EMPTY_THOUGHT),
     Family("Mistral 7B", "mistral", BRACKETS, tree=True),
     Family("Mistral 3", "mistral3", BRACKETS),
     Family("Phi-3, Phi-4", "phi3", CLOSING),

@@ -66,7 +66,7 @@ EXTRAS = {
         "laurel_rank": 4,
         "activation_sparsity_pattern": [0.0, 0.0],
     },
-    "gemma4_text": {**WINDOW, **PER_LAYER, "global_head_dim": 8},
+    "gemma4": {**WINDOW, **PER_LAYER, "global_head_dim": 8},
     "gpt_oss": {**WINDOW, "num_local_experts": 2, "num_experts_per_tok": 1},
     "mamba2": {**MAMBA, "num_heads": 8, "state_size": 4},
     "mistral3": {"model_type": "mistral"},
@@ -85,6 +85,7 @@ EXTRAS = {
 # The part that reads images, of the families that have one.
 EYES = {
     "gemma3": {**VISION, "image_size": 32, "patch_size": 2},
+    "gemma4": {**VISION, "num_key_value_heads": 2, "head_dim": 8, "position_embedding_size": 16},
     "mistral3": {**VISION, "model_type": "pixtral", "head_dim": 8, "image_size": 28},
     "qwen2_5_vl": QWEN_VISION,
     "qwen3_vl": {**QWEN_VISION, "deepstack_visual_indexes": [0], "num_position_embeddings": 4},

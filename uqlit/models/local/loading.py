@@ -219,8 +219,7 @@ def _read_network(
     for module in net.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
             vars(module)["support_avx512bf16_for_cpu"] = False
-    if not options.as_in_0_1:
-        _check_weights(net, report["missing_keys"], source)
+    _check_weights(net, report["missing_keys"], source)
     if model_class is AutoModelForImageTextToText:
         _check_takes_text(net, source)
     return net
