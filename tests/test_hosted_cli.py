@@ -55,6 +55,11 @@ def distill(server, backbone, *more):
     ]
 
 
+def complaints(err):
+    """The lines of standard error, apart from the size that `trust` states first."""
+    return [line for line in err.splitlines() if not line.startswith("This run will send")]
+
+
 def distinct(server):
     return {json.dumps(request, sort_keys=True) for request in server.requests}
 
@@ -104,7 +109,7 @@ def test_hosted_scores_give_a_student_that_reads_words(run, encoder):
 def test_a_fatal_error_stops_at_the_first_request(run, response, words):
     with Provider(fault=lambda *_: response) as server:
         status, out, err = run(*trust(server))
-    assert (status, out, err.count("\n"), len(server.requests)) == (2, "", 1, 1)
+    assert (status, out, len(complaints(err)), len(server.requests)) == (2, "", 1, 1)
     assert words in err and KEY not in err
 
 
@@ -208,6 +213,8 @@ def test_mistakes_are_one_line_and_send_nothing(run):
             (["--base-url", server.url.replace("//", f"//me:{KEY}@")], "not in the URL"),
         ]:
             status, out, err = run(*trust(server, *flags))
-            assert (status, out, err.count("\n")) == (2, "", 1) and words in err and KEY not in err, flags
+            assert (status, out, len(complaints(err))) == (2, "", 1) and words in err and KEY not in err, (
+                flags
+            )
         assert "local --backbone" in run(*distill(server, "openai:toy"))[2] and not server.requests
     assert "Cannot reach" in run(*trust(server))[2]

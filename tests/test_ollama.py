@@ -15,10 +15,7 @@ from uqlit.models.hosted.labels import instructed
 URL, SMALL = os.environ.get("UQLIT_TEST_OLLAMA_URL"), "HuggingFaceTB/SmolLM2-135M-Instruct"
 HOSTED = ["--model", "openai:smol", "--base-url", URL, "--judge", "exact"]
 QUESTION = ["--prompt", "What is the capital of France?", "--max-new-tokens", 10]
-pytestmark = [
-    pytest.mark.skipif(not URL, reason="needs an Ollama server: run `make test-ollama`"),
-    pytest.mark.filterwarnings("ignore::UserWarning"),
-]
+pytestmark = pytest.mark.skipif(not URL, reason="needs an Ollama server: run `make test-ollama`")
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +46,7 @@ def test_check_takes_seven_requests_and_then_none(run, local):
     assert again == out and "Usage: 0 requests" in err
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_ollama_ignores_n_and_the_rest_is_asked_for():
     model = uqlit.load_model("openai:smol", base_url=URL, server="other")
     (answer,) = uqlit.Check(model, "exact", samples=3, max_new_tokens=4).score("Say anything.", "No.")

@@ -37,6 +37,13 @@ def thinks(opening="<think>|Hm|.|</think>|\n\n|", model=replies):
     return lambda chat: {opening + reply: p for reply, p in model(chat).items()}
 
 
+class Judge:
+    def similarity(self, pairs):
+        return np.zeros(len(pairs))
+
+    entails = similarity
+
+
 @pytest.fixture(scope="module")
 def shared():
     with Provider() as running:
@@ -69,6 +76,7 @@ def test_a_bad_reply_is_not_scored_and_is_asked_for_again(server):
         (ending("stop", refusal="No."), "refused"),
         (ending("stop", [{"type": "refusal", "refusal": "No."}]), "refused"),
         (ending("length"), "no_reply"),
+        (ending("length", "\n"), "no_reply"),
         (ending("length", "<think>Who was"), "no_reply"),
         (ending("length", "\n[THINK]Who was"), "no_reply"),
         (ending("length", "<think>Hm.</think>\n"), "no_reply"),
@@ -233,11 +241,13 @@ def test_labels_are_counted_if_their_tokens_are_illegible():
 )
 def test_token_scores_leave_out_the_thinking_and_the_stop_token(model, edit):
     with Provider("vllm", model, edit=edit) as server:
-        scorer = uqlit.Trust(connect(server), "exact", answer_temperature=0)
+        scorer = uqlit.Trust(connect(server), Judge(), answer_temperature=0)
         scores = scorer.score(QUESTION, positions=0)
         table = uqlit.baselines.compare_tokens(scorer, scores)
+        first = uqlit.baselines.compare(scorer, scores, positions="sentences")
     assert scores[0].response == DARWIN and scores[0].model_answer.logprob == pytest.approx(np.log(0.6))
     assert table.msp.tolist() == pytest.approx([0.85, 1, 0.6 / 0.85, 1, 1])
+    assert first.msp[0] == pytest.approx(0.85)
     assert set(scores[0].tokens[0].rollouts) <= {reply.replace("|", "") for reply in ANSWERS}
 
 
@@ -273,6 +283,13 @@ def test_a_model_that_starts_afresh_is_approximate(name, model, edit):
         rating = ModelJudge(connect(server, name)).similarity([Pair("Who?", "A", "B")])
     assert (answer.status, answer.exact) == ("ok", False) and len(begun) <= 2
     assert " Charles Darwin." in answer.tokens[2].rollouts and rating == pytest.approx([RATING])
+
+
+def test_a_begun_reply_that_is_rejected_is_asked_for_in_words():
+    fault = rejecting("continue_final_message", "Assistant response prefill cannot go with thinking.")
+    with Provider("llama.cpp", fault=fault) as server:
+        answer = trust(connect(server), DARWIN, positions=2)
+    assert (answer.status, answer.exact) == ("ok", False) and " Charles Darwin." in answer.tokens[2].rollouts
 
 
 def one_of_two(request, _):

@@ -25,7 +25,7 @@ from .models.loading import as_model
 from .models.protocols import Model, WhiteBox, cache_of
 from .trust.judges import EntailingJudge, Pair, expected_rating
 from .trust.local_judges import EntailmentJudge
-from .trust.scorer import Positions, Trust, chosen, parse_positions
+from .trust.scorer import Positions, Slices, Trust, parse_positions, positions_in
 from .trust.scores import TrustScores
 
 # %% auto #0
@@ -326,7 +326,7 @@ def _by_token(
     trust: Trust,
     answers: dict[int, Answer],
     members: list[_Reader],
-    slices: list[slice],
+    slices: Slices,
     vocab_size: int | None,
 ) -> pd.DataFrame:
     "The token scores, by the row of each answer and the position."
@@ -338,7 +338,7 @@ def _by_token(
     ]
     records = []
     for row, logprobs, *member_logprobs in zip(answers, *readers):
-        positions = chosen(slices, len(logprobs))
+        positions = positions_in(answers[row], slices)
         if not positions:
             continue
         size = logprobs.shape[-1] if whole else vocab_size

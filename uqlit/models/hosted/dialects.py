@@ -144,13 +144,13 @@ def request_for(
 def _named(complaint: str, request: Mapping[str, object]) -> set[str]:
     "The fields of `request` that `complaint` names."
     words = set(re.findall(r"\w+", complaint))
-    if "chat_template" in words:
+    if "chat_template" in complaint or "enable_thinking" in words:
         words.add("chat_template_kwargs")
     return words & set(request)
 
 
 def _omitting(dialect: Dialect, names: set[str]) -> Dialect:
-    may_truncate = names & {"top_k", "min_p"} and not dialect.truncates
+    may_truncate = names & {"top_p", "top_k", "min_p"} and not dialect.truncates
     truncates = None if may_truncate else dialect.truncates
     return replace(dialect, omits=dialect.omits | names, truncates=truncates)
 

@@ -5,6 +5,7 @@
 # %% ../../../nbs/internals/models/hosted/endpoint.ipynb #585e8eb1
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -29,7 +30,7 @@ from .replies import Reply, read_replies
 from .schema import Completion, Listing
 
 # %% auto #0
-__all__ = ['detect', 'fewer_samples', 'Endpoint']
+__all__ = ['detect', 'fewer_samples', 'CannotContinue', 'Endpoint']
 
 # %% ../../../nbs/internals/models/hosted/endpoint.ipynb #af370246
 def detect(connection: Connection, model: str) -> str:
@@ -53,13 +54,18 @@ def detect(connection: Connection, model: str) -> str:
     return dialect
 
 # %% ../../../nbs/internals/models/hosted/endpoint.ipynb #35f847cf
-def fewer_samples(n: int, rejected: Rejected) -> int | None:
-    "How many samples to ask for next, if `n` of them may be why it was `rejected`."
-    if rejected.code in (401, 402, 404, 429):
-        return None
-    return n // 2 if n > 8 or "slots" in rejected.complaint else 1
+def fewer_samples(n: int, complaint: str) -> int:
+    "How many samples to ask for, after `n` of them met with `complaint`."
+    return n // 2 if n > 8 or "slots" in complaint else 1
 
 # %% ../../../nbs/internals/models/hosted/endpoint.ipynb #b6a61ff6
+_NO_BEGUN_REPLIES = "response prefill|continue_final_message is set"
+
+
+class CannotContinue(Exception):
+    "The model does not go on from a begun reply."
+
+
 class Endpoint:
     "One model on a server, and what has been learned about it."
 
@@ -84,8 +90,12 @@ class Endpoint:
         try:
             completion = self._complete(request)
         except Rejected as rejected:
+            if rejected.code in (401, 402, 429):
+                raise self._stop(rejected) from None
             if status := row_status(rejected.complaint):
                 return [Reply(status)] * n
+            if call.begun and re.search(_NO_BEGUN_REPLIES, rejected.complaint):
+                raise CannotContinue from None
             if amendments and self._amend(call, n, request, rejected):
                 return self.sample(call, n, amendments - 1)
             return [self._fail(rejected)] * n
@@ -110,8 +120,8 @@ class Endpoint:
         if dialect and request_for(call, dialect, self.extra, n) != request:
             self.dialect = dialect
             return True
-        untried = n > max(self.proven, 1)
-        if untried and (samples := fewer_samples(n, rejected)):
+        if n > max(self.proven, 1) and rejected.code != 404:
+            samples = fewer_samples(n, rejected.complaint)
             self.dialect = replace(self.dialect, samples=samples)
             return True
         return False
@@ -122,7 +132,10 @@ class Endpoint:
         may_pass = rejected.code >= 500 or rejected.code == 200
         if may_pass and self.proven and self.failures < 5:
             return Reply("failed")
-        raise Stopped(explain(rejected, self.model, self.connection.url)) from None
+        raise self._stop(rejected) from None
+
+    def _stop(self, rejected: Rejected) -> Stopped:
+        return Stopped(explain(rejected, self.model, self.connection.url))
 
     def _learn(self, asked: int, given: int) -> None:
         "Note how many samples came. A server that ignores `n` gives one."

@@ -17,6 +17,7 @@ from ...core.cache import key_of
 from ...core.texts import is_blank
 from ...data.task import Message, Prompt, lead_in
 from .dialects import Call, Dialect
+from .endpoint import CannotContinue
 from .replies import Options, Reply
 from uqlit.models.hosted.top_lists import (
     WRAPPING,
@@ -27,8 +28,8 @@ from uqlit.models.hosted.top_lists import (
 )
 
 # %% auto #0
-__all__ = ['instructed', 'preamble', 'label_in', 'unlisted_words', 'much_the_same', 'list_after', 'StartsAfresh', 'Lists',
-           'counted', 'listed', 'ask_labels']
+__all__ = ['instructed', 'preamble', 'label_in', 'unlisted_words', 'much_the_same', 'list_after', 'Lists', 'counted', 'listed',
+           'ask_labels']
 
 # %% ../../../nbs/internals/models/hosted/labels.ipynb #603fc12b
 def instructed(prompt: Prompt, labels: Sequence[str]) -> list[Message]:
@@ -117,10 +118,6 @@ def _label_call(prompt: Prompt, labels: Sequence[str], continues: bool) -> Call:
     )
 
 
-class StartsAfresh(Exception):
-    "The model began to think, where it should have gone on with a reply."
-
-
 class Lists:
     "The top lists after one prompt, fetched as they are needed."
 
@@ -156,7 +153,7 @@ class Lists:
     def _get(self, call: Call) -> Reply:
         reply = self.ask(call)
         if self.dialect.continues and reply.thought:
-            raise StartsAfresh
+            raise CannotContinue
         if self.status == "ok":
             self.status = reply.status
         return reply

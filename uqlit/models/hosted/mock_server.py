@@ -105,7 +105,7 @@ def complete(toy: Toy, request: ChatRequest) -> dict[str, Any]:
         if not request.get("logprobs"):
             choice.logprobs = None
     usage = TokenCounts(prompt_tokens=read, completion_tokens=written)
-    return Completion(choices=choices, usage=usage).model_dump(exclude_unset=True)
+    return Completion(choices=[*choices], usage=usage).model_dump(exclude_unset=True)
 
 # %% ../../../nbs/internals/models/hosted/mock_server.ipynb #e8e8ba78
 class _Handler(BaseHTTPRequestHandler):

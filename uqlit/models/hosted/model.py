@@ -21,9 +21,9 @@ from ...core.texts import is_blank
 from ...data.task import Prompt
 from ..answers import Answer, Chat, Continuations, Sampling, plain_chat
 from .dialects import Call, Dialect
-from .endpoint import Endpoint
+from .endpoint import CannotContinue, Endpoint
 from .generation import as_answer, rest_of, rollout_call
-from .labels import StartsAfresh, ask_labels
+from .labels import ask_labels
 from .replies import Reply
 from .server import Server
 from ..protocols import HOSTED, Cached, LabelScores, Model, Remote, Writer
@@ -103,11 +103,11 @@ def _ask_for_rollouts(ask: Caller, calls: list[Call], samples: int) -> list[Repl
     first = next((n for n, call in enumerate(calls) if call.begun), len(calls))
     trial = ask.all(calls[first : first + samples])
     if any(reply.thought for reply in trial):
-        raise StartsAfresh
+        raise CannotContinue
     others = ask.all(calls[:first] + calls[first + samples :])
     replies = others[:first] + trial + others[first:]
     if any(call.begun and reply.thought for call, reply in zip(calls, replies)):
-        raise StartsAfresh
+        raise CannotContinue
     return replies
 
 
@@ -157,7 +157,7 @@ def in_a_way_that_works(
     "`work` with begun replies, or without if the model does not go on from them."
     try:
         return work(endpoint.dialect)
-    except StartsAfresh:
+    except CannotContinue:
         endpoint.dialect = replace(endpoint.dialect, continues=False, forces=False)
         return work(endpoint.dialect)
 

@@ -118,7 +118,8 @@ def _without_thinking(reply: Reply, call: Call) -> Reply:
     thought = reply.thought or bool(thinking)
     only_thought = (thought or has_mark) and not text.strip()
     # One character can take four tokens, so a shorter reply may show nothing.
-    used_up = not reply.finished and not text and call.max_tokens > 3
+    shown = text if call.begun else text.strip()
+    used_up = not reply.finished and not shown and call.max_tokens > 3
     if only_thought or used_up:
         return Reply("no_reply", thought=True)
     visible = reply._replace(text=text, thought=thought)
