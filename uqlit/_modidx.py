@@ -3271,6 +3271,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                      'uqlit/teachers/out_of_fold.py'),
                                             'uqlit.teachers.out_of_fold._trial': ( 'internals/teachers/out_of_fold.html#_trial',
                                                                                    'uqlit/teachers/out_of_fold.py'),
+                                            'uqlit.teachers.out_of_fold._usual_scale': ( 'internals/teachers/out_of_fold.html#_usual_scale',
+                                                                                         'uqlit/teachers/out_of_fold.py'),
                                             'uqlit.teachers.out_of_fold.choose_settings': ( 'internals/teachers/out_of_fold.html#choose_settings',
                                                                                             'uqlit/teachers/out_of_fold.py'),
                                             'uqlit.teachers.out_of_fold.deal_folds': ( 'internals/teachers/out_of_fold.html#deal_folds',

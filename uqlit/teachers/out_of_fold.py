@@ -62,6 +62,12 @@ def _telling(labels: Floats) -> NDArray[np.bool_]:
     return np.asarray(labels.any(1) & (labels.sum(0)[labels.argmax(1)] > 1))
 
 
+def _usual_scale(pool: Pool) -> float:
+    classes = len(pool.names)
+    guesses_per_class = (~pool.labelled).sum() / classes
+    return float(0.6 * classes**0.15 * max(1, 2 - guesses_per_class / 10))
+
+
 def _trial(pool: Pool, settings: Settings, folds: NDArray[np.int64]) -> Trial:
     logits = held_out_logits(pool, settings, folds)
     rows = _telling(pool.labels)
@@ -73,7 +79,7 @@ def _trial(pool: Pool, settings: Settings, folds: NDArray[np.int64]) -> Trial:
 def choose_settings(pool: Pool, folds: NDArray[np.int64]) -> Trial:
     "The settings and the scale that predict hidden labels best."
     if _telling(pool.labels).sum() < 10:
-        scale = 0.6 * len(pool.names) ** 0.15
+        scale = _usual_scale(pool)
         logits = held_out_logits(pool, Settings(), folds)
         return Trial(Settings(), scale, scale * logits, loss=np.nan)
     trials = [_trial(pool, each._replace(rounds=0), folds) for each in CANDIDATES]
