@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import NamedTuple, Protocol, TypeVar
 
 from uqlit.checking.context import (
@@ -47,7 +48,8 @@ def per_row(column: Column, rows: int, name: str) -> list[object]:
     if column is None:
         return [None] * rows
     cells = [column] if isinstance(column, str | Mapping) else as_list(column, name)
-    if rows == 1 and len(cells) != 1 and not any(map(_is_several, cells)):
+    is_entry = len(cells) != 1 or isinstance(cells[0], Real)  # of one token, then
+    if rows == 1 and is_entry and not any(map(_is_several, cells)):
         return [cells]
     if len(cells) != rows:
         raise InputError(

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable
 
 # %% auto #0
-__all__ = ['agreement_of', 'confidence_of']
+__all__ = ['agreement_of', 'confidence_of', 'supported_confidence']
 
 # %% ../../nbs/08_checking.ipynb #334cd82d
 def agreement_of(similarities: Iterable[float]) -> float:
@@ -18,16 +18,18 @@ def agreement_of(similarities: Iterable[float]) -> float:
     return float(sum(judged) / len(judged)) if judged else math.nan
 
 # %% ../../nbs/08_checking.ipynb #b42bce96
-def confidence_of(
-    mean_logprob: float, agreement: float, support: float = math.nan
-) -> float:
-    "How sure to be of an answer, from 0 to 1. Any argument may be NaN."
-    if not math.isnan(support):
-        belief = confidence_of(mean_logprob, agreement)
-        return support if math.isnan(belief) else support * belief
+def confidence_of(mean_logprob: float, agreement: float) -> float:
+    "How sure to be of an answer, from 0 to 1. Either argument may be NaN."
     if math.isnan(mean_logprob):
         return agreement
     if math.isnan(agreement):
         agreement = 0
     doubt = -min(mean_logprob, 0) * (1 - agreement + 0.1)
     return 1 / (1 + doubt)
+
+# %% ../../nbs/08_checking.ipynb #d5f54e09
+def supported_confidence(confidence: float, support: float) -> float:
+    "The confidence in an answer whose weakest sentence has this support, if any."
+    if math.isnan(confidence):
+        return support
+    return confidence if math.isnan(support) else confidence * support

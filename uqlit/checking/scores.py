@@ -24,10 +24,11 @@ from ..models.answers import question_of
 from ..models.protocols import Model
 
 # %% auto #0
-__all__ = ['DOUBTFUL', 'SIGNS', 'Sentence', 'weakest', 'CheckedAnswer', 'CheckScores', 'describe']
+__all__ = ['DOUBTFUL', 'BORNE_OUT', 'SIGNS', 'Sentence', 'weakest', 'CheckedAnswer', 'CheckScores', 'describe']
 
 # %% ../../nbs/internals/checking/scores.ipynb #91658293
 DOUBTFUL = 0.4  # a sentence with a lower score is pointed out
+BORNE_OUT = 0.7  # unless it has this much support, whatever the samples say
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Sentence:
 
     @property
     def lowest(self) -> float:
-        "The lower of its two scores; 1 if it has none, or claims nothing."
+        "The lower of its two scores, unless the context bears it out; 1 if no claim."
+        if self.claim and self.support is not None and self.support >= BORNE_OUT:
+            return self.support
         scores = [self.agreement, self.support] if self.claim else []
         return min((score for score in scores if score is not None), default=1.0)
 

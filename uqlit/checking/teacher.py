@@ -17,7 +17,7 @@ import numpy as np
 
 from ..baselines import meaning_groups, semantic_entropy
 from .cases import Case, Column, as_cases, score_rows, within_reach
-from .confidence import confidence_of
+from .confidence import confidence_of, supported_confidence
 from .scores import CheckedAnswer, CheckScores, weakest
 from uqlit.checking.sentences import (
     with_agreement,
@@ -136,7 +136,7 @@ def _with_semantic_entropy(
 
 # %% ../../nbs/internals/checking/teacher.ipynb #ef8acef9
 def _sample_length(answer: Answer, supplied: bool, max_new_tokens: int) -> int:
-    if not supplied or answer.status != "ok" or len(split_sentences(answer.text)) < 2:
+    if not supplied or not answer.cuts or len(split_sentences(answer.text)) < 2:
         return max_new_tokens
     needed = 1.25 * _token_count(answer)
     if needed <= max_new_tokens:
@@ -173,7 +173,8 @@ def _with_confidence(row: CheckedAnswer, answer: Answer, case: Case) -> CheckedA
         return row
     tokens = len(case.logprobs) or _token_count(answer)
     agreement = float(np.fmin(row.agreement, weakest(row.sentences, "agreement")))
-    confidence = confidence_of(row.logprob / tokens, agreement, row.support)
+    belief = confidence_of(row.logprob / tokens, agreement)
+    confidence = supported_confidence(belief, row.support)
     status = "no_score" if math.isnan(confidence) else row.status
     return replace(row, status=status, confidence=confidence)
 
@@ -205,6 +206,23 @@ def as_row(case: Case, answer: Answer) -> CheckedAnswer:
     return with_sentences(row) if row.status == "ok" else row
 
 # %% ../../nbs/internals/checking/teacher.ipynb #74aa1dd0
+def _answers(check: Check, cases: list[Case], chats: list[Chat]) -> list[Answer]:
+    "Each answer. The model sees no row that came with all that it could give."
+    answers = {
+        i: Answer(chats[i], "ok", case.response)
+        for i, case in enumerate(cases)
+        if case.response and case.response.strip()
+        if case.logprobs and (case.samples or not check.samples)
+    }
+    asked = [i for i in range(len(cases)) if i not in answers]
+    chats = [chats[i] for i in asked]
+    responses = [cases[i].response for i in asked]
+    sampling = Sampling(check.max_new_tokens, check.answer_temperature)
+    seeds = seeds_of(chats, check.seed)
+    answers.update(zip(asked, check.model.answers(chats, responses, sampling, seeds)))
+    return [answers[i] for i in range(len(cases))]
+
+
 def _judged(
     check: Check, rows: list[CheckedAnswer], cases: list[Case]
 ) -> list[CheckedAnswer]:
@@ -226,18 +244,15 @@ def check_rows(
     chats: list[Chat],  # as the model is to see them
 ) -> list[CheckedAnswer]:
     "Check a few rows together."
-    answering = Sampling(check.max_new_tokens, check.answer_temperature)
-    responses = [case.response for case in cases]
-    seeds = seeds_of(chats, check.seed)
-    answers = check.model.answers(chats, responses, answering, seeds)
+    answers = _answers(check, cases, chats)
     rows = list(map(as_row, cases, answers))
     if isinstance(check.model, Reader):
         unlogged = [not case.logprobs for case in cases]
         apply_step(partial(_with_own_scores, check.model), rows, unlogged, answers)
     if check.samples:
         lengths = [
-            _sample_length(answer, response is not None, check.max_new_tokens)
-            for answer, response in zip(answers, responses)
+            _sample_length(answer, case.response is not None, check.max_new_tokens)
+            for answer, case in zip(answers, cases)
         ]
         unsampled = [not case.samples for case in cases]
         apply_step(partial(_with_samples, check), rows, unsampled, chats, lengths)

@@ -24,7 +24,8 @@ _COMMON = frozenset(
         """i you your we our he she it its they their his her them this that these those
         there is are was were be been being has have had do does did can could will
         would may might should of in on at as by to for from with into about and or but
-        so also which who whom whose what when where how such some any other very true long many much"""
+        so also which who whom whose what when where how such some any other very true
+        long many much"""
     )
 )
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")

@@ -39,11 +39,13 @@ from uqlit.students.checker import (
 )
 
 # %% auto #0
-__all__ = ['FEWEST_PROMPTS', 'FEWEST_OF_EACH', 'MOST_ROWS', 'prompt_numbers', 'check_training', 'read_checked', 'distill_check']
+__all__ = ['FEWEST_PROMPTS', 'FEWEST_OF_EACH', 'FEWEST_WITH_CONTEXT', 'MOST_ROWS', 'prompt_numbers', 'check_training',
+           'read_checked', 'distill_check']
 
 # %% ../../nbs/internals/students/check_distillation.ipynb #df5cca8c
 FEWEST_PROMPTS = 20
 FEWEST_OF_EACH = 5  # right answers, and wrong ones
+FEWEST_WITH_CONTEXT = 100  # answers, to learn what their support is worth
 
 
 def prompt_numbers(answers: Sequence[CheckedAnswer]) -> NDArray[np.intp]:
@@ -234,7 +236,7 @@ def distill_check(
 
     calibrated = bool(np.isfinite(verdicts).any())
     supports = scores.column("support")[np.isfinite(verdicts) | (not calibrated)]
-    learned_support = bool(np.isfinite(supports).sum() >= FEWEST_PROMPTS)
+    learned_support = bool(np.isfinite(supports).sum() >= FEWEST_WITH_CONTEXT)
     if not learned_support:
         inputs.scores[:, -1] = np.nan  # the support, which is the last score
     groups = prompt_numbers(scores.answers)

@@ -26,7 +26,7 @@ from ..checking.sentences import with_support
 from ..checking.teacher import Check, apply_step, as_row, own_scores, seeds_of
 from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, progress
-from ..core.rules import Threshold
+from ..core.rules import Threshold, warn_if_other_score
 from ..core.status import SCORED
 from ..core.storage import PathLike, write_json
 from ..models.answers import Answer, AnswerReading, Chat, Sampling, as_chat
@@ -59,8 +59,19 @@ class CheckStudent(ABC):
         self.settings = settings  # the teacher's, and whether this is `calibrated`
         self.writer = writer  # writes the responses that are missing
         self.judge: JudgeLike = settings.get("judge")  # set it if yours had no name
-        self.threshold: Threshold | None = None
+        self.threshold = None
         self.summary = ""
+
+    @property
+    def threshold(self) -> Threshold | None:
+        "The confidence above which an answer is accepted."
+        return self._threshold
+
+    @threshold.setter
+    def threshold(self, threshold: Threshold | None) -> None:
+        remedy = "Give `choose_threshold` the student's own scores."
+        warn_if_other_score(threshold, remedy)
+        self._threshold = threshold
 
     def __repr__(self) -> str:
         return f"CheckStudent({self.settings['model']!r})\n{self.summary}"

@@ -162,6 +162,7 @@ def as_read(pair: Pair) -> Pair:
     return Pair("", first, second)
 
 # %% ../../nbs/internals/trust/local_judges.ipynb #efb70983
+_MOST_WINDOWS = 5000  # whose verdicts are held in memory
 _SURE = 0.9  # the probability at which one direction is enough
 _ENTAILS = {  # whether the first answer entails the second, and the second the first
     Relation.SAME: (1.0, 1.0),
@@ -276,6 +277,8 @@ class EntailmentJudge:
 
     def infer(self, pairs: Sequence[Pair]) -> Floats:
         "The encoder's own verdicts. It gives none on a script that it cannot read."
+        if len(self._verdicts.known) > _MOST_WINDOWS:
+            self.forget()
         readable = [not self._is_unread(pair.second) for pair in pairs]
         verdicts = np.zeros((len(pairs), 2))
         verdicts[readable] = self._inferred(list(compress(pairs, readable)))
@@ -288,7 +291,8 @@ class EntailmentJudge:
             return False
         warn(
             f"The judge {self.encoder.name} cannot read some of these sentences, and "
-            "only their words and numbers are compared. Use a multilingual judge."
+            "only their words and numbers are compared. Use a multilingual judge, "
+            "such as entailment:MoritzLaurer/mDeBERTa-v3-base-mnli-xnli."
         )
         return True
 
