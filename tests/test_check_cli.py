@@ -187,7 +187,8 @@ def test_verdicts_give_each_score_s_auroc_and_a_threshold(run, server):
     responses = [DARWIN, DARWIN, DARWIN, "Lamarck."] * 15
     verdicts = [response == DARWIN for response in responses]
     verdicts[0] = False
-    write("in.jsonl", [{"prompt": "Who?", "response": r, "ok": v} for r, v in zip(responses, verdicts)])
+    rows = enumerate(zip(responses, verdicts))
+    write("in.jsonl", [{"prompt": f"Who, {n}?", "response": r, "ok": v} for n, (r, v) in rows])
     status, out, err = run("check", "in.jsonl", *hosted(server), "--correct-column", "ok", "--max-error", 0.2)
     checked = lines(out)
     assert status == 0 and list(checked[0])[-9:] == ["correct", "accept", *DETAILS]

@@ -1,6 +1,7 @@
 """Logged conversations through `check` and `trust`, on a tiny model and on loopback mocks."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from uqlit.students.trust_predictor import Predictor
 from uqlit.trust.answers import ScoredAnswer, Token
 from uqlit.trust.heatmap import to_html, to_terminal
 
+LLAMA_CPP = os.environ.get("UQLIT_TEST_BASE_URL")
 ASKED = {"role": "user", "content": "Who?"}
 CALL = {"id": "c1", "type": "function", "function": {"name": "search", "arguments": "who"}}
 CALLING = {"role": "assistant", "content": None, "tool_calls": [CALL]}
@@ -119,6 +121,27 @@ def test_a_local_model_reads_the_results_of_tools(model_folder):
     assert not np.allclose(*model.next_token_logprobs([first, second]))
 
 
+@pytest.mark.skipif(not LLAMA_CPP, reason="needs a llama.cpp server: run `.ci/with-server make test`")
+def test_a_real_server_takes_the_log_of_the_guide(run):
+    log = (Path(__file__).parents[1] / "nbs/guides/assistant.jsonl").read_text().splitlines()
+    Path("in.jsonl").write_text(f"{log[2]}\n{log[24]}\n")
+    flags = ["--model", "openai:smol", "--base-url", LLAMA_CPP, "--judge", "exact", "--samples", 2]
+    assert run("check", "in.jsonl", *flags, "--max-new-tokens", 6, "--out", "out.jsonl")[0] == 0
+    rows = read("out.jsonl")
+    assert rows.status.tolist() == ["ok", "tool_call"] and all(map(str.strip, rows.samples[0]))
+
+
+def test_a_server_is_sent_the_results_of_tools_as_the_user_s_text():
+    sent = []
+    with Provider(fault=lambda request, _: sent.append(request["messages"])) as server:
+        model = uqlit.load_model("openai:toy", base_url=server.url)
+        uqlit.Check(model, "exact", samples=2).score({"messages": LOGS[0][0]})
+    system, user = sent[-1]
+    assert system == {"role": "system", "content": "Be brief."}
+    assert user == {"role": "user", "content": "Result of search(who):\nDarwin did.\n\nWho?"}
+
+
+@pytest.mark.filterwarnings("ignore:.*approximate")
 def test_the_judge_is_given_the_question_and_not_a_tool_s_result(server):
     class Noting:
         questions = frozenset()

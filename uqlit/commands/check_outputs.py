@@ -23,7 +23,7 @@ from ..core.arrays import Floats
 from ..core.messages import InputError, warn
 from ..core.rules import Threshold
 from ..core.storage import new_file
-from ..core.texts import fold
+from ..core.texts import fold, text_hash
 from ..data.tables import find_column, get_column
 from ..data.writers import side_by_side
 from ..evaluation.thresholds import check_enough, choose_threshold
@@ -112,6 +112,15 @@ class Record:
         self.verdicts: list[float] = []
         self.scores = CheckScores(self.answers, {})
         self.quoted: list[int] = []  # the rows that still have their texts
+        self.hashes: list[str] = []  # which the copies of a row share
+
+    def for_threshold(self) -> CheckScores:
+        "The confidences, with just enough of the texts to tell copies."
+        answers = [
+            CheckedAnswer(key, "", answer.status, answer.confidence)
+            for key, answer in zip(self.hashes, self.answers)
+        ]
+        return CheckScores(answers, {})
 
     def _keep_for_report(self, scores: CheckScores) -> None:
         from uqlit.evaluation.check_cards import QUOTED
@@ -134,6 +143,10 @@ class Record:
         for part in parts:
             unknown = np.full(len(part.scores), np.nan)
             self.verdicts.extend(unknown if part.verdicts is None else part.verdicts)
+            self.hashes += [
+                text_hash(ascii([answer.prompt, answer.response, *answer.context]))
+                for answer in part.scores
+            ]
             if self.with_texts:
                 self._keep_for_report(part.scores)
             else:
@@ -241,7 +254,7 @@ def write_results(
     if guarantee.max_error is not None:
         parts = spooled(parts)
         threshold = choose_threshold(
-            record.scores.confidence,
+            record.for_threshold(),
             record.verdicts,
             guarantee.max_error,
             guarantee.confidence,

@@ -55,7 +55,7 @@ def _split(
         raise InputError("--held-out is for --max-error. Add that, or leave it out.")
     usable = np.isfinite(verdicts) & np.isfinite(scores.confidence)
     wanted = Guarantee(**keywords(flags)).rows_held(int(usable.sum()))
-    prompts = [json.dumps(as_chat(answer.prompt)) for answer in scores]
+    prompts = [json.dumps([as_chat(row.prompt), *row.context]) for row in scores]
     train, held = split_by_prompt(prompts, usable.tolist(), wanted, seed)
     distinct = len({prompts[row] for row in held})
     if distinct < len(held):
@@ -134,7 +134,7 @@ def run_distill_check(
     paragraphs = [student.summary]
     if guarantee.max_error is not None:
         student.threshold = uqlit.choose_threshold(
-            _held_out_scores(student, scores.take(held)).confidence,
+            _held_out_scores(student, scores.take(held)),
             verdicts[held],
             guarantee.max_error,
             guarantee.confidence,

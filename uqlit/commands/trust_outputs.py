@@ -19,6 +19,7 @@ from ..core.arrays import Floats
 from ..core.messages import InputError, warn
 from ..core.rules import Threshold
 from ..core.storage import new_file
+from ..core.texts import text_hash
 from uqlit.data.writers import (
     check_output_file,
     column_types,
@@ -27,7 +28,7 @@ from uqlit.data.writers import (
     write_text,
 )
 from ..evaluation.thresholds import check_enough, choose_threshold
-from ..trust.answers import ScoredAnswer
+from ..trust.answers import ScoredAnswer, Token
 from ..trust.heatmap import explanation, to_terminal
 from uqlit.trust.scores import (
     SCORE_TYPES,
@@ -41,7 +42,7 @@ from uqlit.trust.scores import (
 __all__ = ['Decide', 'SHOWN', 'deciding', 'check_outputs', 'show', 'write_scores']
 
 # %% ../../nbs/internals/commands/trust_outputs.ipynb #8da58c5c
-Decide = Callable[[Floats], Threshold]
+Decide = Callable[[Floats | TrustScores], Threshold]
 
 
 def deciding(rows: Prompts, column: str, max_error: float, confidence: float) -> Decide:
@@ -59,16 +60,22 @@ def deciding(rows: Prompts, column: str, max_error: float, confidence: float) ->
     )
 
 # %% ../../nbs/internals/commands/trust_outputs.ipynb #f2776967
+def _for_threshold(answer: ScoredAnswer) -> ScoredAnswer:
+    "The score of `answer`, with just enough of its texts to tell copies."
+    key = text_hash(ascii([answer.prompt, answer.response]))
+    return ScoredAnswer(key, "", answer.status, [Token("", 0, 0, answer.trust)])
+
+
 def _after_all(scored: Scored, decide: Decide) -> tuple[Scored, Threshold]:
-    trust = []
+    answers: list[ScoredAnswer] = []
 
     def noting_trust() -> Scored:
         for chunk, scores in scored:
-            trust.append(scores.trust)
+            answers.extend(map(_for_threshold, scores))
             yield chunk, scores
 
     replay = spooled(noting_trust())
-    return replay, decide(np.concatenate(trust))
+    return replay, decide(TrustScores(answers, {}))
 
 # %% ../../nbs/internals/commands/trust_outputs.ipynb #5223ab10
 def check_outputs(

@@ -17,7 +17,8 @@ from ..core.messages import printable
 from ..models.answers import excerpt, question_of
 
 # %% auto #0
-__all__ = ['STYLE', 'QUOTED', 'shown', 'tally', 'said_instead', 'Stretch', 'doubtful_in', 'stretches', 'to_card']
+__all__ = ['BORNE_OUT', 'STYLE', 'QUOTED', 'shown', 'tally', 'said_instead', 'Stretch', 'is_doubtful', 'doubtful_in', 'stretches',
+           'to_card']
 
 # %% ../../nbs/internals/evaluation/check_cards.ipynb #9b609479
 def shown(text: str, most: int) -> str:
@@ -39,6 +40,7 @@ def said_instead(answer: CheckedAnswer, sentence: Sentence) -> list[tuple[str, i
     return tally(sentence.instead or others, 3)
 
 # %% ../../nbs/internals/evaluation/check_cards.ipynb #01847f5a
+BORNE_OUT = 0.7
 _MOST_MARKS = 20
 
 
@@ -49,9 +51,13 @@ class Stretch(NamedTuple):
     doubtful: Sentence | None
 
 
+def is_doubtful(sentence: Sentence) -> bool:
+    return sentence.lowest < DOUBTFUL and (sentence.support or 0) < BORNE_OUT
+
+
 def doubtful_in(answer: CheckedAnswer) -> list[Sentence]:
     "The doubtful sentences, weakest first."
-    doubtful = [sentence for sentence in answer.sentences if sentence.lowest < DOUBTFUL]
+    doubtful = filter(is_doubtful, answer.sentences)
     return sorted(doubtful, key=lambda sentence: sentence.lowest)
 
 
@@ -83,7 +89,7 @@ STYLE = """
   text-decoration: underline wavy #a00020; text-underline-offset: .2em }
 .checked :focus { outline: 2px solid #111; outline-offset: 2px }
 .checked .evidence { font-size: 14px; background: #f5f5f5; padding: .2em .7em;
-  border-left: 3px solid #a00020 }
+  border-left: 3px solid #a00020; align-self: end }
 .checked ul { list-style: none; margin: .2em 0; padding: 0; font-size: 14px }
 .checked li { margin: .25em 0 }
 """

@@ -25,7 +25,7 @@ from ..core.rules import Threshold
 from ..core.texts import as_list
 from ..core.verdicts import verdicts_for
 from .answers import auroc_table, cautions, share_right
-from .check_cards import STYLE, doubtful_in, shown, to_card
+from .check_cards import BORNE_OUT, STYLE, doubtful_in, shown, to_card
 from ..metrics import calibration_error, judged_answers, why_no_auroc
 
 # %% auto #0
@@ -157,7 +157,8 @@ def _answer_sections(
         if any(doubtful_in(scores[row]) for row in least_sure):
             notes.append(
                 f"A sentence is marked if its support or agreement is below "
-                f"{DOUBTFUL}. That is a reason to look, and no proof of a mistake."
+                f"{DOUBTFUL}, unless its support is at least {BORNE_OUT}. "
+                "That is a reason to look, and no proof of a mistake."
             )
         cards = [card(row, "answer") for row in least_sure]
         yield _Section("Answers, least sure first", [line], notes=notes, cards=cards)
