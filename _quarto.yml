@@ -201,6 +201,7 @@ website:
               - internals/students/calibration.ipynb
               - internals/students/paired.ipynb
               - internals/students/pooler.ipynb
+              - internals/students/keywords.ipynb
           - section: teachers
             contents:
               - internals/teachers/base.ipynb

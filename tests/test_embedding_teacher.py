@@ -56,6 +56,17 @@ def test_labels_overrule_names(encoder):
         assert teacher.predict(["apple 20", "zebra 20"]).predicted == ["a", "b"]
 
 
+def test_keywords_tell_what_the_embedding_does_not(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = ["a", "b"] * 40
+    texts = [" ".join([*rng.choice(TEXTS, 3), {"a": ";", "b": ":"}[label]]) for label in labels]
+    teacher = uqlit.EmbeddingEnsemble(["a", "b"]).fit(texts[:60], labels[:60])
+    uqlit.distill(teacher, texts[:60], labels[:60]).save(tmp_path / "student")
+    student = uqlit.load(tmp_path / "student")
+    assert student.body.keywords
+    assert student.predict(texts[60:]).predicted == teacher.predict(texts[60:]).predicted == labels[60:]
+
+
 def test_copies_do_not_make_the_teacher_sure_of_coin_flips(encoder, sample):
     labels = np.random.default_rng(0).choice(["heads", "tails"], 24).tolist()
     once = uqlit.EmbeddingEnsemble(["heads", "tails"], encoder).fit(sample.text, labels)

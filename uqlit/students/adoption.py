@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..core.texts import UNLABELLED
+from ..models.local.readout import Readout
 from .body import Body
 from .classifier import Student, on_cpu
 from .heads import ScaledSoftmaxHead, Targets, warm_start
@@ -42,12 +43,12 @@ def adopt(
     pooled = torch.tensor(teacher.embed(texts), dtype=torch.float32)
     rows = np.random.default_rng(seed).permutation(len(texts))[:512].tolist()
     with torch.no_grad():
-        some = on_cpu(teacher.body.readout(pooled[rows]))
-        probs = teacher.body.readout(pooled).logprobs.exp().cpu()
+        readout = on_cpu(teacher.body.readout(pooled, teacher.body.queries(texts)))
+    some = Readout(*(field[rows] for field in readout))
 
     head = student.head
     warm_start(head, some, targets.take(rows))
     if isinstance(head, ScaledSoftmaxHead):  # the mean was right as it came
         head.log_scale.data.zero_()
         head.offsets.data.zero_()
-    student.learn_familiar(pooled, probs)
+    student.learn_familiar(pooled, readout.logprobs.exp())

@@ -27,6 +27,7 @@ from ..models.local.tokens import Query
 from .body import Body
 from .features import Features, fit_probe
 from .folder import Manifest
+from .keywords import Keywords
 from .pooler import Pooler
 
 # %% auto #0
@@ -103,16 +104,20 @@ class EncoderBody(Body):
         self.name = name
         self.sizes = (width, width)
         self.classifier = Classifier(width, classes).to(net.device)
+        self.keywords: Keywords | None = None
         self.budget = 1024 if net.device.type == "cpu" else 16_384  # tokens in a pass
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
         if not hasattr(self, "pooler"):  # pickled by version 0.1
             self.pooler = Pooler()
+            self.keywords = None
 
     def queries(
         self, texts: Sequence[str], task: Task | None = None
     ) -> list[Query | None]:
+        if not texts:
+            return []
         batch = self.tokenizer(
             [self.pooler.prefix + text for text in texts],
             truncation=True,
@@ -142,11 +147,13 @@ class EncoderBody(Body):
     def forward(self, queries: Sequence[Query]) -> Readout:
         batch = padded([query.context for query in queries], self.net.device)
         states = self.net(**batch).last_hidden_state
-        return self.readout(self.pooler(states, batch["attention_mask"]))
+        return self.readout(self.pooler(states, batch["attention_mask"]), queries)
 
-    def readout(self, pooled: Tensor) -> Readout:
-        "The readout of texts whose embeddings are `pooled`."
+    def readout(self, pooled: Tensor, queries: Sequence[Query | None]) -> Readout:
+        "The readout of `queries`, whose embeddings are `pooled`."
         logits = self.classifier(pooled.to(self.net.device))
+        if self.keywords:
+            logits = logits + self.keywords(queries)
         return Readout(logits.log_softmax(-1), logits, pooled, pooled.detach())
 
     def embed(
@@ -154,7 +161,7 @@ class EncoderBody(Body):
     ) -> tuple[Floats, list[str]]:
         "Each text's embedding, which is NaN for a blank one, and its status."
         vectors = np.full((len(texts), self.sizes[1]), np.nan)
-        queries = self.queries(texts) if texts else []
+        queries = self.queries(texts)
         with evaluating(self):
             for rows, readout in self.read(queries):
                 vectors[rows] = as_floats(readout.pooled)
@@ -162,12 +169,15 @@ class EncoderBody(Body):
         return vectors, list(map(row_status, queries, np.isfinite(vectors).all(1)))
 
     def prepare(self, pooled: Tensor, probs: Tensor) -> None:
-        self.classifier.fit(pooled, probs)
+        if not self.keywords:  # or the fit would make up for them, and they count twice
+            self.classifier.fit(pooled, probs)
 
     def save(self, folder: Path) -> dict[str, object]:
         self.net.save_pretrained(folder / "encoder")
         self.tokenizer.save_pretrained(folder / "encoder")
         state = self.classifier.state_dict() | self.pooler.state_dict(prefix="pooler.")
+        if self.keywords:
+            state |= self.keywords.state_dict(prefix="keywords.")
         tensors = {name: tensor.contiguous() for name, tensor in state.items()}
         save_file(tensors, folder / "encoder" / "classifier.safetensors")
         return {
@@ -209,5 +219,8 @@ def read_encoder_body(
     of_pooler = {key: weights.pop(f"pooler.{key}") for key in pooler.state_dict()}
     pooler.load_state_dict(of_pooler)
     body = EncoderBody(net, tokenizer, manifest["base"]["name"], classes, pooler)
+    if "keywords.tokens" in weights:
+        tokens = weights.pop("keywords.tokens")
+        body.keywords = Keywords(tokens, weights.pop("keywords.weights")).to(device)
     body.classifier.load_state_dict(weights)
     return body

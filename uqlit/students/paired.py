@@ -68,7 +68,10 @@ class PairedBody(Body):
         if task.labels != self.labels:
             return queries
         vectors, _ = self.encoder.embed(texts)
-        hints = self.encoder.readout(torch.tensor(vectors)).logprobs.tolist()
+        readout = self.encoder.readout(
+            torch.tensor(vectors), self.encoder.queries(texts)
+        )
+        hints = readout.logprobs.tolist()
         return [
             HintedQuery(**vars(query), hint=tuple(hint)) if query else None
             for query, hint in zip(queries, hints)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
+from torch import Tensor
 
 from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, progress
@@ -28,6 +29,7 @@ from uqlit.core.texts import (
 from ..data.task import Task
 from ..models.local.encoders import is_encoder
 from ..students.encoder import DEFAULT_ENCODER, load_encoder_body
+from ..students.keywords import Keywords, common_tokens, keyword_features
 from ..students.paired import Mix
 from .base import Ensemble
 from .out_of_fold import choose_settings, deal_folds
@@ -116,7 +118,7 @@ class EmbeddingEnsemble(Ensemble):
         centre = self._names.mean(0)
         by_name = 10 * centred(self._names, centre).T
         weights = np.vstack([by_name, np.zeros(len(self.classes))])
-        self._keep(centre, np.stack([weights] * MEMBERS))
+        self._keep(centre, np.stack([weights] * MEMBERS), common_tokens([]))
 
     def __repr__(self) -> str:
         return f"EmbeddingEnsemble({self.encoder!r}, classes={self.classes})"
@@ -143,13 +145,17 @@ class EmbeddingEnsemble(Ensemble):
         shares = expected_shares(targets) if self._shares is None else self._shares
         pool = Pool(x, targets, centred(self._names, name_centre), nearest(x), shares)
 
-        trial = choose_settings(pool, deal_folds(targets, self.seed))
+        queries = self.body.queries(rows)
+        tokens = common_tokens(queries)
+        keywords = as_floats(keyword_features(queries, tokens))
+
+        trial = choose_settings(pool, deal_folds(targets, self.seed), keywords)
         self.settings_ = trial.settings
         self.held_out_ = {
             copy_key(rows[row]): softmax(trial.logits[row])
             for row in np.flatnonzero(pool.labelled)
         }
-        self._keep(centre, trial.scale * self._bootstrap(pool))
+        self._keep(centre, trial.scale * self._bootstrap(trial.pool), tokens)
         return self
 
     def _bootstrap(self, pool: Pool) -> Floats:
@@ -163,11 +169,16 @@ class EmbeddingEnsemble(Ensemble):
                 bar.update()
         return np.stack(members)
 
-    def _keep(self, centre: Floats, member_weights: Floats) -> None:
+    def _keep(self, centre: Floats, member_weights: Floats, tokens: Tensor) -> None:
         self._centre = centre
         self._member_weights = member_weights
         mean = torch.tensor(member_weights.mean(0))
-        self.body.classifier.set(torch.tensor(centre), mean[:-1], mean[-1])
+        by_embedding = mean[: len(centre)]
+        by_keyword = mean[len(centre) : -1]
+        self.body.classifier.set(torch.tensor(centre), by_embedding, mean[-1])
+        self.body.keywords = None
+        if len(by_keyword):
+            self.body.keywords = Keywords(tokens, by_keyword).to(self.body.net.device)
 
     def _read(self, texts: list[str]) -> tuple[Floats, list[str]]:
         "Embeddings and statuses. A text that `fit` has read is not read again."
@@ -183,5 +194,10 @@ class EmbeddingEnsemble(Ensemble):
         vectors, status = self._read(texts)
         report_status(status)
         x = centred(vectors, self._centre)
+        if self.body.keywords:
+            keywords = keyword_features(
+                self.body.queries(texts), self.body.keywords.tokens
+            )
+            x = np.hstack([x, as_floats(keywords)])
         logits = np.stack([logits_of(x, each) for each in self._member_weights], 1)
         return as_floats(softmax(logits, -1)), status

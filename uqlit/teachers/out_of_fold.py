@@ -15,7 +15,7 @@ from ..students.calibration import best_scale, cross_entropies
 from .self_training import Pool, Settings, logits_of, self_train
 
 # %% auto #0
-__all__ = ['FOLDS', 'NO_FOLD', 'CANDIDATES', 'deal_folds', 'held_out_logits', 'Trial', 'choose_settings']
+__all__ = ['FOLDS', 'NO_FOLD', 'CANDIDATES', 'deal_folds', 'held_out_logits', 'Trial', 'with_features', 'choose_settings']
 
 # %% ../../nbs/internals/teachers/out_of_fold.ipynb #f6161f27
 FOLDS = 5
@@ -51,6 +51,7 @@ CANDIDATES = [
 class Trial(NamedTuple):
     "Some settings, and how they do on hidden labels."
 
+    pool: Pool
     settings: Settings
     scale: float
     logits: Floats  # (rows, classes), scaled; NaN for a row without a label
@@ -73,18 +74,30 @@ def _trial(pool: Pool, settings: Settings, folds: NDArray[np.int64]) -> Trial:
     rows = _telling(pool.labels)
     scale = best_scale(logits[rows], pool.labels[rows])
     loss = cross_entropies(scale * logits[rows], pool.labels[rows]).sum()
-    return Trial(settings, scale, scale * logits, float(loss))
+    return Trial(pool, settings, scale, scale * logits, float(loss))
 
 
-def choose_settings(pool: Pool, folds: NDArray[np.int64]) -> Trial:
-    "The settings and the scale that predict hidden labels best."
+def with_features(pool: Pool, more: Floats) -> Pool:
+    "`pool` with further features of each row, which the names do not have."
+    names = np.pad(pool.names, [(0, 0), (0, more.shape[1])])
+    return pool._replace(x=np.hstack([pool.x, more]), names=names)
+
+
+def choose_settings(
+    pool: Pool, folds: NDArray[np.int64], keywords: Floats | None = None
+) -> Trial:
+    "The features, the settings and the scale that predict hidden labels best."
     if _telling(pool.labels).sum() < 10:
         scale = _usual_scale(pool)
         logits = held_out_logits(pool, Settings(), folds)
-        return Trial(Settings(), scale, scale * logits, loss=np.nan)
+        return Trial(pool, Settings(), scale, scale * logits, loss=np.nan)
     trials = [_trial(pool, each._replace(rounds=0), folds) for each in CANDIDATES]
     plain = min(trials, key=lambda trial: trial.loss)
+    if keywords is not None:
+        wordy = _trial(with_features(pool, keywords), plain.settings, folds)
+        if wordy.loss < min(0.9 * plain.loss, plain.loss - 3):
+            plain = wordy
     if pool.labelled.all():
         return plain
-    self_trained = _trial(pool, plain.settings._replace(rounds=2), folds)
+    self_trained = _trial(plain.pool, plain.settings._replace(rounds=2), folds)
     return min(self_trained, plain, key=lambda trial: trial.loss)
