@@ -73,8 +73,7 @@ def linear_layers(net: PreTrainedModel) -> list[str]:
         is_linear = isinstance(module, Conv1D) or hasattr(module, "in_features")
         if not is_linear or module not in of_text:
             continue
-        if isinstance(module, LoraLayer):  # from an adapter folder
-            of_text -= set(module.modules())
+        of_text -= set(module.modules())  # such as those of an adapter below ours
         parent, _, last = name.rpartition(".")
         if last != "out_proj" or not hasattr(net.get_submodule(parent), "conv1d"):
             names.append(name)
@@ -199,7 +198,7 @@ class LoraBody(Body):
 
     def __getstate__(self) -> dict[str, object]:
         remove_state_hooks(self)
-        return dict(super().__getstate__())
+        return vars(self)
 
     def queries(self, texts: Sequence[str], task: Task) -> list[Query | None]:
         return with_spans(self.model, texts, task)

@@ -53,8 +53,8 @@ def use_all_adapters(net: nn.Module, trained: str | None = None) -> None:
     for layer in net.modules():
         if isinstance(layer, LoraLayer):
             layer.set_adapter(list(layer.r), inference_mode=True)
-            if trained in layer.r:
-                layer.set_requires_grad(str(trained))
+            if trained and trained in layer.r:
+                layer.set_requires_grad(trained)
 
 
 def _unwrap(net: PreTrainedModel) -> None:
@@ -68,8 +68,9 @@ def _unwrap(net: PreTrainedModel) -> None:
 # %% ../../../nbs/internals/models/local/adapters.ipynb #73a1ad3d
 def _untie(net: PreTrainedModel) -> None:
     output = net.get_output_embeddings()
-    if output.weight is net.get_input_embeddings().weight:
-        output.weight = nn.Parameter(output.weight.detach().clone())
+    weight = output.get_parameter("weight")
+    if weight is net.get_input_embeddings().weight:
+        output.weight = nn.Parameter(weight.detach().clone())
 
 
 def add_adapter(
@@ -98,4 +99,5 @@ def add_adapter(
         else:
             net = peft.merge_and_unload()
     net.name_or_path = folder  # what a further adapter names as its base
-    return net.eval()
+    net.eval()
+    return net

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import torch
 from peft import PeftModel, load_peft_weights
@@ -206,8 +207,7 @@ def _read_network(
         model_class: WriterClass = AutoModelForCausalLM
     else:
         model_class = _model_class(config, source, whole)
-    net: PreTrainedModel
-    net, report = model_class.from_pretrained(
+    loaded = model_class.from_pretrained(
         source,
         revision=revision,
         trust_remote_code=trusted,
@@ -216,6 +216,7 @@ def _read_network(
         use_kernels=False,
         output_loading_info=True,
     )
+    net, report = cast(tuple[PreTrainedModel, dict[str, list[str]]], loaded)
     for module in net.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
             vars(module)["support_avx512bf16_for_cpu"] = False
@@ -310,8 +311,8 @@ def _empty_thought(model: LocalModel) -> str:
     ids = torch.tensor([prompt], device=model.net.device)
     with evaluating(model.net):
         probs = model.net(ids, use_cache=False).logits[0, -1].softmax(-1)
-    likeliest = model.tokenizer.convert_ids_to_tokens(int(probs.argmax()))
-    return close_thought(likeliest) if likeliest in tags and probs.max() > 0.5 else ""
+    likely = [tag for tag in tags if probs[added[tag]] > 0.5]
+    return close_thought(likely[0]) if likely else ""
 
 # %% ../../../nbs/internals/models/local/loading.ipynb #0ac84ae5
 def load_local(

@@ -25,7 +25,7 @@ def one_stream(
             streams_first = state.shape[1:3] == input_ids.shape
             return state.mean(0 if streams_first else 2)
         if state.shape[-1] > width and state.shape[-1] % width == 0:
-            return state.unflatten(-1, (-1, width)).mean(-2)
+            return state.reshape(*state.shape[:2], -1, width).mean(2)
         return state
 
     return [mean_of_streams(state) for state in states]
