@@ -171,7 +171,8 @@ def test_a_gemma_that_reads_both_ways_is_run_as_an_encoder(tmp_path):
     student = uqlit.distill(TEACHER, TEXTS, backbone=tmp_path, epochs=0)
     assert isinstance(student.body, EncoderBody)
     queries = student.body.queries(TEXTS, student.task)
-    expected = net(torch.tensor([queries[0].context])).last_hidden_state[0].mean(0)
+    ids = torch.tensor([queries[0].context])
+    (expected,) = student.body.pooler(net(ids).last_hidden_state, torch.ones_like(ids))
     torch.testing.assert_close(student.body.eval()(queries).pooled[0], expected, atol=1e-4, rtol=0)
 
 

@@ -67,7 +67,7 @@ def _unwrap(net: PreTrainedModel) -> None:
 
 # %% ../../../nbs/internals/models/local/adapters.ipynb #73a1ad3d
 def _untie(net: PreTrainedModel) -> None:
-    output = net.get_output_embeddings()
+    output: nn.Module = net.get_output_embeddings()
     weight = output.get_parameter("weight")
     if weight is net.get_input_embeddings().weight:
         output.weight = nn.Parameter(weight.detach().clone())
