@@ -213,6 +213,7 @@ website:
               - internals/teachers/blend.ipynb
               - internals/teachers/embeddings.ipynb
               - internals/teachers/out_of_fold.ipynb
+              - internals/teachers/neutral.ipynb
           - section: evaluation
             contents:
               - internals/evaluation/bootstrap.ipynb

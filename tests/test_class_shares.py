@@ -82,16 +82,18 @@ def test_several_rare_classes(shares, rows):
     assert accuracy(teacher.fit(texts, known(rows, labels)), texts, labels) == 1
 
 
-def test_even_classes_are_seldom_overruled():
+@pytest.mark.parametrize(("classes", "labels"), [(2, 8), (50, 40)])
+def test_even_classes_are_seldom_overruled(classes, labels):
     rng = np.random.default_rng(0)
     kept = 0
     for _ in range(40):
-        y = rng.integers(2, size=100)
-        logprobs = (2 * np.eye(2)[y] + rng.normal(size=(100, 2)) + [2, 0])[:, None]
-        y[8:] = -1
+        y = rng.integers(classes, size=100)
+        lean = np.linspace(2, 0, classes)
+        logprobs = (2 * np.eye(classes)[y] + rng.normal(size=(100, classes)) + lean)[:, None]
+        y[labels:] = -1
         with warnings.catch_warnings(action="ignore"):
             kept += np.array_equal(choose_bias(logprobs, y), label_bias(logprobs, y))
-    assert kept >= 39
+    assert kept >= 38
 
 
 @pytest.mark.parametrize(

@@ -40,9 +40,8 @@ def _opens(line: str) -> bool:
 
 
 def _is_unspaced(line: str) -> bool:
-    "Does `line` end in a script without spaces, closing quotes and brackets aside?"
-    closers = [mark for mark in line if unicodedata.category(mark) in ("Pe", "Pf")]
-    last = line.rstrip("".join(closers))[-1:] or line[-1]
+    "Does `line` end in a script without spaces, but for marks that others share?"
+    last = line.rstrip(':"”’)]」』】》')[-1:] or line[-1]
     return unicodedata.name(last, "").startswith(_UNSPACED)
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple, Self
 
@@ -25,10 +24,11 @@ from ..core.storage import PathLike
 from ..core.texts import UNLABELLED, as_texts, encode_labels, is_blank
 from ..data.task import Example, Task
 from ..models.loading import as_model
-from ..models.protocols import Distributed, LabelScores, Model
+from ..models.protocols import Distributed, LabelScores, Model, Trainable
 from ..students.teacher import RECIPES
 from .base import Ensemble, PromptWeighted
 from .calibration import PENALTIES, choose_penalty, fit_correction
+from .neutral import beam_scores
 from .shares import checked_shares, choose_bias
 
 # %% auto #0
@@ -46,8 +46,10 @@ def _score_chunk(
     "Each text's scores under every prompt, from one call of the model."
     size = len(task.prompts)
     prompts = [task.prompt(n, text, examples[n]) for text in texts for n in range(size)]
-    prompts = [replace(prompt, beam=beam) for prompt in prompts]
-    logprobs, status = model.label_logprobs(prompts, task.labels, advance)
+    if beam and isinstance(model, Trainable | Distributed):
+        logprobs, status = beam_scores(model, prompts, task.labels, beam, advance)
+    else:
+        logprobs, status = model.label_logprobs(prompts, task.labels, advance)
     scores = {}
     for i, text in enumerate(texts):
         rows = slice(i * size, (i + 1) * size)

@@ -103,13 +103,23 @@ def _predicted(logprobs: Floats, bias: Floats) -> NDArray[np.int64]:
     return np.asarray(softmax(logprobs - bias, -1).mean(1).argmax(-1))
 
 
+def _are_uneven(counts: NDArray[np.int64]) -> bool:
+    "Has some class more labels, or fewer, than even classes would give it?"
+    even = binom(counts.sum(), 1 / len(counts))
+    by_chance = min(even.sf(counts.max() - 1), even.cdf(counts.min()))
+    return bool(by_chance * len(counts) < 0.05)
+
+
 def _rivals(logprobs: Floats, counts: NDArray[np.int64]) -> list[Floats]:
     "The biases that may replace that for even classes. The first wins a tie."
-    shares = (counts + 0.5) / (counts + 0.5).sum()
-    by_shares = bias_for_shares(logprobs, shares)
-    none = np.zeros_like(by_shares)
-    names_every_class = len(set(_predicted(logprobs, none))) == len(counts)
-    return [none, by_shares] if names_every_class else [by_shares]
+    rivals = []
+    none = np.zeros(logprobs.shape[1:])
+    if len(set(_predicted(logprobs, none))) == len(counts):
+        rivals.append(none)
+    if _are_uneven(counts):
+        shares = (counts + 0.5) / (counts + 0.5).sum()
+        rivals.append(bias_for_shares(logprobs, shares))
+    return rivals
 
 # %% ../../nbs/internals/teachers/shares.ipynb #a6249c0e
 def _overruling_bias(
@@ -124,7 +134,8 @@ def _overruling_bias(
     if right(assumed).all():
         return None
     counts = np.bincount(y[labelled], minlength=logprobs.shape[-1])
-    rival = max(_rivals(logprobs, counts), key=lambda bias: right(bias).sum())
+    rivals = _rivals(logprobs, counts)
+    rival = max(rivals, key=lambda bias: right(bias).sum(), default=assumed)
     mended = (right(rival) & ~right(assumed)).sum()
     spoiled = (right(assumed) & ~right(rival)).sum()
     by_chance = binom.cdf(spoiled, mended + spoiled, 0.5)

@@ -54,6 +54,11 @@ def _branch_logprobs(tokens: list[int], next_logprobs: Tensor) -> Floats:
     return logprobs
 
 # %% ../../../nbs/internals/models/local/beam.ipynb #11adafde
+def _set_apart(logprobs: Floats) -> Floats:
+    "`logprobs` without the ties that rounding makes. A tie means an unread fork."
+    return as_floats(logprobs - 1e-10 * np.arange(logprobs.shape[-1]))
+
+
 class Beam:
     "The search for one query's labels."
 
@@ -74,7 +79,7 @@ class Beam:
         shares = _branch_logprobs(list(by_token), next_logprobs)
         if fork:
             shares -= np.logaddexp.reduce(shares)
-        logprobs = self.forks.pop(fork) + shares
+        logprobs = self.forks.pop(fork) + _set_apart(shares)
         for numbers, logprob in zip(by_token.values(), logprobs):
             self.logprobs[numbers] = logprob - np.log(len(numbers))
             if len(numbers) > 1:
@@ -191,7 +196,10 @@ def read_labels(
         takes_beam = query.beam and not net.config.is_encoder_decoder
         (searched if takes_beam else whole).append(row)
     for numbers, readout in read_all(net, [queries[n] for n in whole], budget, tree):
-        yield [whole[n] for n in numbers], readout.logprobs
+        logprobs = readout.logprobs
+        if any(queries[whole[n]].beam for n in numbers):
+            logprobs = torch.from_numpy(_set_apart(as_floats(logprobs.tolist())))
+        yield [whole[n] for n in numbers], logprobs
     yield from within_memory(partial(_search_all, net, queries, tree), searched, budget)
 
 

@@ -17,6 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, PreTrainedModel
 
 from .memory import by_length, within_memory
+from .states import one_stream
 from .tokens import Query, Tokens, shared_length
 from .tree import TokenTree, additive_mask, takes_tree, tree_inputs
 
@@ -264,16 +265,13 @@ def _run_causal(
     options = {}
     if "logits_to_keep" in inspect.signature(net.forward).parameters:
         options["logits_to_keep"] = keep
-    output = net(
-        **padded(sequences, net.device),
-        use_cache=False,
-        output_hidden_states=True,
-        **options,
-    )
+    batch = padded(sequences, net.device)
+    output = net(**batch, use_cache=False, output_hidden_states=True, **options)
+    states = one_stream(output.hidden_states, batch["input_ids"], net)
     return _BatchOutput(
         logits=output.logits[:, -keep:],
-        hidden=output.hidden_states[-1][:, -keep:],
-        middle=halfway(output.hidden_states),
+        hidden=states[-1][:, -keep:],
+        middle=halfway(states),
     )
 
 
