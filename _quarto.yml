@@ -270,5 +270,12 @@ website:
               - internals/commands/bench.ipynb
               - internals/commands/demo.ipynb
               - internals/commands/legacy.ipynb
+              - internals/commands/accounting.ipynb
+              - internals/commands/calibrate.ipynb
+              - internals/commands/duration.ipynb
+              - internals/commands/labels.ipynb
+              - internals/commands/seen.ipynb
+              - internals/commands/splitting.ipynb
+              - internals/commands/teaching.ipynb
 
 metadata-files: [nbdev.yml]

@@ -61,7 +61,7 @@ def test_predict_gives_a_row_for_a_row(run, here):
     status, out, err = run("predict", "out", "in.csv")
     table = pd.read_csv(io.StringIO(out), dtype=str, keep_default_na=False)
     assert status == 0 and "warning: 1 of 3 texts were empty" in err
-    assert list(table) == ["id", "Text", "input_status", *RESULTS]
+    assert list(table) == ["id", "Text", "input_status", *RESULTS, "unfamiliar"]
     assert table[["id", "Text", "status"]].to_numpy().tolist() == [
         ["007", "NA", "ok"],
         ["2", "", "empty"],
@@ -165,7 +165,7 @@ def test_a_mistake_is_one_line_and_damages_nothing(command, message, run, here):
     ("name", "damage", "message"),
     [
         ("uqlit.json", lambda data: data[:50], "is damaged"),
-        ("uqlit.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "Upgrade uqlit"),
+        ("uqlit.json", lambda data: data.replace(b'"format": ', b'"format": 9', 1), "Upgrade uqlit"),
         ("uqlit.json", lambda data: data.replace(b'"base"', b'"bass"'), "lacks 'base'"),
         ("head.safetensors", lambda data: data[:50], "Cannot load the student"),
         (

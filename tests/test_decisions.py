@@ -43,7 +43,8 @@ def test_rows_without_a_score_or_a_verdict_are_left_out_and_never_accepted():
 @pytest.fixture
 def here(tmp_path, monkeypatch, sample):
     monkeypatch.chdir(tmp_path)
-    pd.DataFrame(dict(zip(["text", "label"], reviews(300)))).to_csv("train.csv", index=False)
+    rows = pd.DataFrame(dict(zip(["text", "label"], reviews(320)))).drop_duplicates("text")
+    rows.head(300).to_csv("train.csv", index=False)
     pd.DataFrame({"text": [*sample.text, "<script>alert(1)</script>"]}).to_csv("other.csv", index=False)
     Path("other.toml").write_text('labels = ["sport", "food", "work"]')
 

@@ -64,6 +64,10 @@ def test_a_flag_has_the_name_and_default_of_the_argument_that_receives_it(group,
         assert flag.default == default or None in (flag.default, default), flag.name
 
 
+def test_the_encoder_in_the_help_is_that_of_the_library():
+    assert flags.DEFAULT_ENCODER == inspect.signature(uqlit.EmbeddingEnsemble).parameters["encoder"].default
+
+
 def test_distill_trust_has_the_backbone_of_the_library():
     command = inspect.signature(trust_commands.distill_trust).parameters["backbone"]
     assert command.default == inspect.signature(uqlit.distill_trust).parameters["backbone"].default
@@ -90,6 +94,9 @@ def test_the_jobs_of_0_1_take_their_dictionaries(model_folder, encoder, tmp_path
     learning = {"head": "softmax", "recipe": "default", "epochs": 1, "batch_size": 4, "seed": 0}
     assert "learned from 10 texts" in legacy.run_distill(job, out, models, names, teaching, learning)
     assert uqlit.load(out).head_settings.head == "softmax"
+    teacher = uqlit.PromptEnsemble(model_folder, job.task.single_prompt(0))
+    assert "agrees with" in legacy.account_for(job, tmp_path, teacher, uqlit.load(out), "cpu")
+    assert (tmp_path / "report.html").is_file()
     assert len(legacy.predictor(out, {"device": "cpu"})(["Superb.", "It broke."])) == 2
 
     rows = Prompts(None, "Who?")

@@ -13,14 +13,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import pandas as pd
 
 import uqlit
+from uqlit.commands import (
+    accounting,
+    calibrate,
+    classify_commands,
+    flags,
+    trust_commands,
+)
 from . import bench as bench_command
-from . import classify_commands, flags, trust_commands
-from .distill import Training, run_plan
+from .distill import run_plan
+from .measuring import measure
 from .models import Models as CurrentModels
 from .parsing import FlagGroup, as_flag, flatten
 from .plan import Guarantee as CurrentGuarantee
 from .plan import Plan, Rows
 from .predict import as_predictor
+from .teaching import NO_ENCODER, Training
 from uqlit.commands.trust import (
     Prompts,
     Scored,
@@ -30,20 +38,21 @@ from uqlit.commands.trust import (
     score_by_student,
 )
 from ..core.cache import Cache
+from ..core.storage import new_file
 from ..data.task import Task
 from ..models.protocols import Model
 from ..students.folder import check_output_folder
 
 if TYPE_CHECKING:
-    from uqlit.commands.distill import FittedTeacher
+    from uqlit.commands.teaching import AnyTeacher
     from uqlit.models.hosted.server import Server
 
 # %% auto #0
 __all__ = ['distill', 'predict', 'evaluate', 'trust', 'distill_trust', 'bench', 'TextColumn', 'LabelColumn', 'LabelNames',
            'Encoding', 'Seed', 'MaxError', 'Confidence', 'OodFile', 'OodTask', 'Device', 'Dtype', 'RemoteCode',
            'CacheFolder', 'NoCache', 'BaseUrl', 'ServerKind', 'Concurrency', 'Timeout', 'Extra', 'LabelSamples',
-           'MaxRequests', 'DryRun', 'Ray', 'RayWorkers', 'Models', 'models_of', 'Guarantee', 'run_distill', 'predictor',
-           'by_rollouts', 'by_student', 'run_distill_trust']
+           'MaxRequests', 'DryRun', 'Ray', 'RayWorkers', 'Models', 'models_of', 'Guarantee', 'run_distill', 'decide',
+           'account_for', 'predictor', 'by_rollouts', 'by_student', 'run_distill_trust']
 
 # %% ../../nbs/internals/commands/legacy.ipynb #4b8ebc9b
 _LOCAL = "device dtype trust_remote_code"
@@ -151,8 +160,8 @@ class Guarantee(NamedTuple):
     coverage: float | None = None
     held_out: int | None = None
 
-    def rows_held(self, labelled: int) -> int:
-        return CurrentGuarantee(*self).rows_held(labelled)
+    def rows_held(self, labelled: int, classes: int = 2, copies: int = 0) -> int:
+        return CurrentGuarantee(*self).rows_held(labelled, classes, copies)
 
 # %% ../../nbs/internals/commands/legacy.ipynb #97b76244
 @dataclass(frozen=True, kw_only=True)
@@ -160,14 +169,12 @@ class _TrainingByOptions(Training):
     teaching: dict[str, Any]
     learning: dict[str, Any]
 
-    def fit_teacher(self, model: Model, task: Task, rows: Rows) -> FittedTeacher:
-        if self.teacher_flags.teacher != "prompts":
-            return super().fit_teacher(model, task, rows)
-        return uqlit.PromptEnsemble(model, task, **self.teaching).fit(*rows)
+    def prompts(self, model: Model, task: Task) -> uqlit.PromptEnsemble:
+        return uqlit.PromptEnsemble(model, task, **self.teaching)
 
     def train_student(
         self,
-        teacher: FittedTeacher,
+        teacher: AnyTeacher,
         rows: Rows,
         backbone: Model | str | None,
         models: CurrentModels,
@@ -195,7 +202,7 @@ def run_distill(
     known = {field.name for field in fields(flags.StudentFlags)}
     student = {name: learning[name] for name in known & learning.keys()}
     training = _TrainingByOptions(
-        flags.TeacherFlags(names["teacher"], teaching["shots"]),
+        flags.TeacherFlags(names["teacher"], teaching["shots"], NO_ENCODER),
         flags.StudentFlags(**student),
         model=names["model"],
         backbone=names["backbone"],
@@ -204,6 +211,34 @@ def run_distill(
         learning=learning,
     )
     return run_plan(job, out, models, training)
+
+# %% ../../nbs/internals/commands/legacy.ipynb #39fdc0aa
+def decide(student: uqlit.Student, job: Plan) -> None:
+    "Give `student` the threshold and the rule for sets that were asked for."
+    calibrate.decide(student, job.held, job.promise, job.oos_label)
+
+
+def account_for(
+    job: Plan, out: Path, teacher: AnyTeacher, student: uqlit.Student, device: str
+) -> str:
+    "Compare the models, write the metrics and the report, and return the summary."
+    from uqlit.evaluation.findings import Run
+    from uqlit.evaluation.report import to_report
+
+    test = job.test.without(job.oos_label)
+    measured = {
+        "teacher": measure(teacher, test, job.scored),
+        "student": measure(student, test, job.scored),
+        **accounting.measure_baseline(job, flags.DEFAULT_ENCODER, device),
+    }
+    comparison = accounting.compare(job, student, measured)
+    run = Run(out=str(out))
+    findings = accounting.findings_of(job, comparison, teacher, student, run)
+    with new_file(out / "metrics.json") as draft:
+        accounting.write_metrics(job, comparison, draft)
+    with new_file(out / "report.html") as draft:
+        draft.write_text(to_report(findings), "utf-8")
+    return accounting.summary(comparison, findings, out)
 
 # %% ../../nbs/internals/commands/legacy.ipynb #e29e3cf1
 def predictor(

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -20,18 +20,20 @@ from .flags import LocalFlags
 from .parsing import keywords
 from .plan import Rows, Unfamiliar
 from ..core.prediction import Prediction
-from ..core.rules import SetRule, Threshold
+from ..core.rules import SetRule, Threshold, warn_if_shifted
+from ..core.status import report_status
 from ..core.storage import PathLike
-from ..core.texts import UNLABELLED, encode_labels
-from ..metrics import SCORE_TITLES, evaluate
+from ..core.texts import UNLABELLED, encode_labels, is_blank
+from ..evaluation.held_out import OUT_OF_SCOPE
+from ..metrics import SCORE_TITLES, evaluate, per_class
 from ..models.protocols import Distributed, Model, cache_of
 
 if TYPE_CHECKING:
     from uqlit.students.classifier import Student
 
 # %% auto #0
-__all__ = ['Scores', 'Classifier', 'HasModel', 'measure', 'score_table', 'on_unfamiliar', 'ood_scores', 'decision_scores',
-           'load_classifier', 'evaluation_summary']
+__all__ = ['Scores', 'Classifier', 'HasModel', 'Unwarned', 'Measured', 'measure', 'score_table', 'on_unfamiliar', 'ood_scores',
+           'unfamiliar_scores', 'decision_scores', 'load_classifier', 'evaluation_summary']
 
 # %% ../../nbs/internals/commands/measuring.ipynb #6c472326
 class Classifier(Protocol):
@@ -47,11 +49,29 @@ class HasModel(Protocol):
     @property
     def model(self) -> Model: ...
 
+# %% ../../nbs/internals/commands/measuring.ipynb #7c11633e
+class Unwarned(NamedTuple):
+    "A student that does not warn of unfamiliar texts."
+
+    student: Student
+
+    def predict(self, texts: Iterable[str]) -> Prediction:
+        prediction = self.student.predict_chunk(list(texts), self.student.task)
+        report_status(prediction.status)
+        return prediction
+
 # %% ../../nbs/internals/commands/measuring.ipynb #60c200c1
 Scores = dict[str, float | None]
 
 
-def measure(model: Classifier, rows: Rows, scored: bool) -> tuple[Scores, Prediction]:
+class Measured(NamedTuple):
+    "How a classifier did on some rows."
+
+    scores: Scores
+    prediction: Prediction
+
+
+def measure(model: Classifier, rows: Rows, scored: bool) -> Measured:
     "The scores and the speed of `model` on `rows`. Unless `scored`, the speed alone."
     language_model = model.model if isinstance(model, HasModel) else None
     cache = cache_of(language_model)
@@ -66,7 +86,7 @@ def measure(model: Classifier, rows: Rows, scored: bool) -> tuple[Scores, Predic
     used_cache = cache is not None and cache.found > hits_before
     untimed = used_cache or isinstance(language_model, Distributed)
     scores["texts_per_second"] = None if untimed else len(prediction) / seconds
-    return scores, prediction
+    return Measured(scores, prediction)
 
 # %% ../../nbs/internals/commands/measuring.ipynb #a0e8fa2e
 _TITLES = SCORE_TITLES | {"accuracy": "accuracy", "texts_per_second": "texts a second"}
@@ -91,7 +111,7 @@ def on_unfamiliar(student: Student, other: Unfamiliar) -> dict[str, Prediction]:
     "The student's predictions of unfamiliar texts, by protocol."
     predictions = {}
     if other.texts:
-        predictions["same prompt"] = student.predict(other.texts)
+        predictions["same prompt"] = Unwarned(student).predict(other.texts)
     if other.task:
         predictions["change of task"] = student.predict(other.texts, other.task)
     return predictions
@@ -111,6 +131,37 @@ def ood_scores(
         text += f"\n\nUnfamiliar text, {protocol}:\n\n"
         text += table.round(3).to_string(na_rep="–")
     return records, text
+
+# %% ../../nbs/internals/commands/measuring.ipynb #8a051dbd
+def _flags(prediction: Prediction | None) -> pd.Series:
+    "`unfamiliar`, for the rows that were scored."
+    if prediction is None or prediction.unfamiliar is None:
+        return pd.Series(dtype=bool)
+    return pd.Series(prediction.unfamiliar)[np.isfinite(prediction.total)]
+
+
+def unfamiliar_scores(
+    prediction: Prediction,
+    labels: Sequence[str],
+    oos_label: str | None,
+    outside: Prediction | None = None,  # of more rows that are out of scope
+) -> tuple[dict[str, object], list[str]]:
+    "How many rows of each kind the student flags: for JSON, and to print."
+    if prediction.unfamiliar is None:
+        return {}, []
+    flags = _flags(prediction)
+    is_outside = np.array([labels[row] == oos_label for row in flags.index], bool)
+    ordinary = flags[~is_outside].tolist()
+    others = flags[is_outside].tolist() + _flags(outside).tolist()
+    warn_if_shifted(sum(ordinary), len(ordinary))
+    record: dict[str, object] = {"rows": len(ordinary), "flagged": sum(ordinary)}
+    counts = [f"{sum(ordinary)} of {len(ordinary)} rows"] if ordinary else []
+    if others:
+        record["out_of_scope"] = {"rows": len(others), "flagged": sum(others)}
+        counts = [f"{count} in scope" for count in counts]
+        counts.append(f"{sum(others)} of {len(others)} rows out of scope")
+    text = f"The student flags as unfamiliar {', and '.join(counts)}."
+    return {"unfamiliar": record}, [text] if counts else []
 
 # %% ../../nbs/internals/commands/measuring.ipynb #db53a4e3
 def _test_threshold(
@@ -137,7 +188,7 @@ def _test_sets(
     covered = []
     sizes = []
     for label_set, truth in zip(prediction.label_sets or [], y):
-        if label_set is not None and truth != UNLABELLED:
+        if label_set is not None and truth not in (UNLABELLED, OUT_OF_SCOPE):
             covered.append(prediction.classes[truth] in label_set)
             sizes.append(len(label_set))
     if not sizes:
@@ -149,10 +200,16 @@ def _test_sets(
 
 # %% ../../nbs/internals/commands/measuring.ipynb #19f362e8
 def decision_scores(
-    student: Student, prediction: Prediction, labels: list[str]
+    student: Student,
+    prediction: Prediction,
+    labels: list[str],
+    oos_label: str | None = None,
 ) -> tuple[dict[str, object], list[str]]:
     "How the student's rules do on labelled rows: for JSON, and to print."
-    y = encode_labels(labels, prediction.classes, len(prediction))
+    is_outside = [label == oos_label for label in labels]
+    in_scope = [None if label == oos_label else label for label in labels]
+    y = encode_labels(in_scope, prediction.classes, len(prediction))
+    y[is_outside] = OUT_OF_SCOPE
     records: dict[str, object] = {}
     paragraphs = []
     if student.threshold and prediction.accept is not None:
@@ -175,20 +232,41 @@ def load_classifier(folder: PathLike, flags: LocalFlags) -> Student:
     return student
 
 
+def _class_table(classes: Sequence[Mapping[str, object]]) -> str:
+    table = pd.DataFrame(classes).set_index("label").rename_axis(None)
+    table = table.astype({"precision": float, "recall": float})
+    return table.to_string(float_format="{:.3f}".format, na_rep="–")
+
+
+def _heading(rows: Rows, scores: Scores, oos_label: str | None) -> str:
+    outside = rows.labels.count(oos_label) if oos_label else 0
+    judged = int(scores.get("rows") or 0)
+    unusable = len(rows.texts) - judged - outside
+    also = f", and {outside} are out of scope" if outside else ""
+    return f"On {judged} rows ({unusable} more had no label or no text{also}):"
+
+
 def evaluation_summary(
-    student: Student, rows: Rows, unfamiliar: Unfamiliar, as_json: bool
+    student: Student,
+    rows: Rows,
+    unfamiliar: Unfamiliar,
+    as_json: bool,
+    oos_label: str | None = None,
 ) -> str:
     "What `uqlit evaluate` prints."
-    scores, prediction = measure(student, rows, scored=True)
+    in_scope = rows.without(oos_label)
+    scored = any(not any(map(is_blank, row)) for row in zip(*in_scope))
+    scores, prediction = measure(Unwarned(student), in_scope, scored)
     separations, ood_text = ood_scores(prediction, on_unfamiliar(student, unfamiliar))
-    rules, promises = decision_scores(student, prediction, rows.labels)
+    rules, promises = decision_scores(student, prediction, rows.labels, oos_label)
+    flags, flagged = unfamiliar_scores(prediction, rows.labels, oos_label)
+    classes = per_class(prediction, in_scope.labels) if scored else []
     if as_json:
-        record: dict[str, object] = {**scores, **rules}
+        record: dict[str, object] = {**scores, **rules, **flags, "per_class": classes}
         if separations:
             record["ood"] = separations
         return json.dumps(record)
-    heading = (
-        f"On {scores['rows']} rows ({scores['skipped']} more had no label or no text):"
-    )
-    table = score_table({"student": scores})
-    return "\n\n".join([heading, table + ood_text, *promises])
+    paragraphs = [_heading(rows, scores, oos_label), score_table({"student": scores})]
+    if classes:
+        paragraphs.append(_class_table(classes))
+    return "\n\n".join([*paragraphs, *promises, *flagged]) + ood_text

@@ -25,12 +25,13 @@ from ..core.messages import InputError, printable
 from ..models.cluster import Cluster
 from ..models.loading import DEFAULT_MODEL, ModelFactory, is_hosted
 from ..models.protocols import HOSTED, Model
+from ..students.folder import check_output_folder
 
 if TYPE_CHECKING:
     from uqlit.models.hosted.connection import Usage
 
 # %% auto #0
-__all__ = ['Name', 'parse_extra', 'check_model_flags', 'estimate', 'Models']
+__all__ = ['Name', 'parse_extra', 'check_model_flags', 'check_out_folder', 'estimate', 'Models']
 
 # %% ../../nbs/internals/commands/models.ipynb #b331d066
 def parse_extra(text: str | None) -> Any:
@@ -66,6 +67,21 @@ def check_model_flags(flags: ModelFlags, hosted: bool, out: Path | None) -> None
             "Name a file for them with --out, such as scores.parquet."
         )
 
+# %% ../../nbs/internals/commands/models.ipynb #3a68a52d
+def check_out_folder(out: Path, cache: Path | None = None) -> None:
+    "Refuse an `out` in which a command cannot save a student."
+    check_output_folder(out)
+    if Path.cwd().resolve().is_relative_to(out.resolve()):
+        raise InputError(
+            f"Saving replaces the folder {out.resolve()}, and you are in it. "
+            "Name another with --out, or run this from outside it."
+        )
+    if cache and cache.expanduser().resolve().is_relative_to(out.resolve()):
+        raise InputError(
+            f"The cache {cache} is inside {out}, which is replaced on saving. "
+            "Name a --cache outside it."
+        )
+
 # %% ../../nbs/internals/commands/models.ipynb #cd2049b4
 def estimate(usage: Usage, labels: Sequence[str], label_samples: int) -> str:
     "The result of a dry run, in words."
@@ -83,6 +99,10 @@ def estimate(usage: Usage, labels: Sequence[str], label_samples: int) -> str:
 def _caveats(labels: Sequence[str], label_samples: int) -> Iterator[str]:
     if not labels:
         yield "That assumes answers of the full length. Shorter ones take fewer."
+        yield (
+            "Unless the server is known to be OpenAI or vLLM, each sample is counted "
+            "as a request. One that gives several at once takes fewer."
+        )
         return
     beginnings = {
         tuple(words[:length])

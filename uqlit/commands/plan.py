@@ -5,20 +5,25 @@
 # %% ../../nbs/internals/commands/plan.ipynb #ab425746
 from __future__ import annotations
 
-import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from .flags import FileFlags, GuaranteeFlags
+from .labels import is_number, parse_names, warn_of_doubts
+from .splitting import choose_rows
 from ..core.messages import InputError, warn
 from uqlit.core.texts import (
     UNLABELLED,
     as_texts,
+    copy_groups,
+    copy_key,
     encode_labels,
     find_classes,
     is_blank,
@@ -27,11 +32,12 @@ from uqlit.core.texts import (
 from ..data.tables import find_column, get_column, read_table
 from ..data.task import Task
 from ..evaluation.conformal import rank_for
+from ..evaluation.held_out import OUT_OF_SCOPE
 from ..evaluation.thresholds import check_enough
 
 # %% auto #0
-__all__ = ['Rows', 'parse_names', 'is_number', 'FileLayout', 'checked_labels', 'task_from', 'Guarantee', 'choose_rows',
-           'Unfamiliar', 'Plan', 'plan']
+__all__ = ['Rows', 'FileLayout', 'checked_labels', 'task_from', 'Guarantee', 'Unfamiliar', 'Plan', 'rows_with_text',
+           'class_counts', 'plan']
 
 # %% ../../nbs/internals/commands/plan.ipynb #d5a5a63d
 class Rows(NamedTuple):
@@ -44,26 +50,10 @@ class Rows(NamedTuple):
         "The rows with these numbers."
         return Rows([self.texts[i] for i in numbers], [self.labels[i] for i in numbers])
 
-# %% ../../nbs/internals/commands/plan.ipynb #5018302f
-def parse_names(spec: str | None) -> dict[str, str]:
-    "The name of each code in `--label-names`."
-    if not spec:
-        return {}
-    names = {}
-    for pair in re.split(r",(?=[^,=]*=)", spec):  # at a comma before the next code
-        code, _, name = pair.partition("=")
-        if is_blank(code) or is_blank(name):
-            raise InputError(
-                f"Cannot read --label-names {spec!r}. "
-                "Give each code with its name, like 0=negative,1=positive."
-            )
-        names[label_key(code)] = name
-    return names
-
-
-def is_number(label: str) -> bool:
-    "Is `label` a code that a model could not read?"
-    return bool(re.fullmatch(r"\s*[+-]?[\d.,]+\s*", label))
+    def without(self, oos_label: str | None) -> Rows:
+        "The same rows, with a blank in place of `oos_label`."
+        labels = ["" if label == oos_label else label for label in self.labels]
+        return Rows(self.texts, labels)
 
 # %% ../../nbs/internals/commands/plan.ipynb #cda63d00
 class FileLayout(FileFlags):
@@ -80,9 +70,8 @@ class FileLayout(FileFlags):
         column = self.label_column or "label"
         if not (needs_labels or self.label_column or find_column(table, column, path)):
             return Rows(texts, [""] * len(texts))
-        names = parse_names(self.label_names)
         codes = as_texts(get_column(table, column, path), f"labels in {path}")
-        labels = [names.get(label_key(code), code) for code in codes]
+        labels = self._named(codes)
         incomplete = (
             is_blank(text) or is_blank(label) for text, label in zip(texts, labels)
         )
@@ -93,19 +82,43 @@ class FileLayout(FileFlags):
             )
         return Rows(texts, labels)
 
+    def _named(self, codes: list[str]) -> list[str]:
+        names = parse_names(self.label_names, set(codes))
+        labels = {code: names.get(label_key(code), code) for code in set(codes)}
+        for code, label in labels.items():
+            keys = (label_key(code), label_key(label))
+            if self.oos_label and label_key(self.oos_label) in keys:
+                labels[code] = self.oos_label
+        return [labels[code] for code in codes]
+
+    def warn_if_unused(self, labels: Sequence[str]) -> None:
+        "Warn if `--oos-label` is none of `labels`, as when it is mistyped."
+        if self.oos_label and self.oos_label not in labels:
+            warn(f"No row has the label {self.oos_label!r} of --oos-label.")
+
 # %% ../../nbs/internals/commands/plan.ipynb #9c202250
-def checked_labels(rows: Rows, classes: list[str], path: Path) -> NDArray[np.int64]:
+def checked_labels(
+    rows: Rows, classes: list[str], path: Path, oos_label: str | None = None
+) -> NDArray[np.int64]:
     "The class number of each row, with `path` named in any error."
+    if oos_label and label_key(oos_label) in map(label_key, classes):
+        raise InputError(
+            f"{oos_label!r} is one of the classes, so it cannot be the --oos-label. "
+            "Leave that flag out, or distil without that class."
+        )
+    labels = rows.without(oos_label).labels
     try:
-        return encode_labels(rows.labels, classes, len(rows.texts))
+        y = encode_labels(labels, classes, len(rows.texts))
     except InputError as error:
-        message = f"{path}: {error}"
-        if any(map(is_number, rows.labels)):
-            message += " Or name the numbers with --label-names."
-        raise InputError(message) from error
+        raise InputError(
+            f"{path}: {error} Or rename it with --label-names OLD=NEW, drop it with "
+            "OLD=, or mark rows of no class with --oos-label."
+        ) from error
+    is_outside = [label == oos_label for label in rows.labels]
+    return np.where(is_outside, OUT_OF_SCOPE, y)
 
 # %% ../../nbs/internals/commands/plan.ipynb #88ba94c6
-def task_from(rows: Rows, path: Path) -> Task:
+def task_from(rows: Rows, path: Path, needs_words: bool = True) -> Task:
     "A task with the built-in prompts and the classes in `rows`."
     classes = find_classes(rows.labels)
     if not classes:
@@ -119,7 +132,7 @@ def task_from(rows: Rows, path: Path) -> Task:
             "or list the classes in a --task file."
         )
     codes = [label_key(name) for name in classes if is_number(name)]
-    if codes:
+    if codes and needs_words:
         example = ",".join(f"{code}=NAME" for code in codes[:5])
         raise InputError(
             f"Labels in {path} are numbers, which tell the model nothing. "
@@ -127,12 +140,19 @@ def task_from(rows: Rows, path: Path) -> Task:
         )
     return Task(classes)
 
+# %% ../../nbs/internals/commands/plan.ipynb #89ef1468
+def _warn_of_slips(rows: Rows, classes: list[str], layout: FileLayout) -> None:
+    by_key = Counter(map(label_key, rows.labels))
+    counts = {name: by_key[label_key(name)] for name in classes}
+    warn_of_doubts(counts, kept=parse_names(layout.label_names, classes).values())
+
 # %% ../../nbs/internals/commands/plan.ipynb #036ff9dd
 class Guarantee(GuaranteeFlags):
     "The guarantees that were asked for."
 
-    def rows_held(self, labelled: int) -> int:
-        "How many of `labelled` rows to hold out. Refuses a promise they cannot keep."
+    def rows_held(self, labelled: int, classes: int = 2, copies: int = 0) -> int:
+        """How many of `labelled` texts to hold out. Refuses a promise they cannot keep.
+        `copies` counts the further labelled rows that repeat them."""
         if self.max_error is None and self.coverage is None:
             if self.held_out:
                 raise InputError(
@@ -140,37 +160,55 @@ class Guarantee(GuaranteeFlags):
                     "Add one of those, or leave it out."
                 )
             return 0
-        held = self.held_out or min(max(labelled // 2, labelled - 100), 1000)
+        beyond_training = labelled - max(100, 10 * classes)
+        usual = min(max(labelled // 2, beyond_training), 1000, labelled - classes)
+        held = self.held_out or max(usual, 0)
         if held > labelled:
             raise InputError(
-                f"--held-out asks for {held} labelled rows, and there are {labelled}. "
-                "Lower it."
+                f"--held-out asks for {held} labelled texts, and there are {labelled}. "
+                f"Lower it.{_not_counting(copies)}"
             )
-        if self.max_error is not None:
-            remedy = (
-                f"Of your {labelled} labels the others train. "
-                "Label more, raise --held-out"
-            )
-            check_enough(held, self.max_error, self.confidence, remedy)
-        if self.coverage is not None:
-            rank_for(held, self.coverage)  # raises if the rows are too few
+        remedy = (
+            f"Of your {labelled} labels the others train. Label more, raise --held-out"
+        )
+        self.check(held, copies, remedy)
         return held
 
+    def check(self, texts: int, copies: int, remedy: str = "Label more") -> None:
+        "Refuse a promise that so few labelled `texts` cannot keep."
+        try:
+            if self.max_error is not None:
+                check_enough(texts, self.max_error, self.confidence, remedy)
+            if self.coverage is not None:
+                rank_for(texts, self.coverage)
+        except InputError as error:
+            raise InputError(f"{error}{_not_counting(copies)}") from None
+
+
+def _not_counting(copies: int) -> str:
+    if not copies:
+        return ""
+    return f" Copies of a text count once, and {copies} labelled rows are copies."
+
 # %% ../../nbs/internals/commands/plan.ipynb #144fd3a5
-def choose_rows(
-    y: NDArray[np.int64], most: int | None, set_aside: bool, held: int, seed: int
+def _divide(
+    rows: Rows,
+    y: NDArray[np.int64],
+    most: int | None,
+    set_aside: bool,
+    promise: Guarantee,
+    seed: int,
 ) -> tuple[list[int], list[int], list[int]]:
     "The numbers of the rows to train on, to compare on, and to hold out."
-    order = np.random.default_rng(seed).permutation(len(y)).tolist()
-    order.sort(key=lambda row: y[row] == UNLABELLED)
-    held_out = order[:held]
-    chosen = order[held:][:most]
-    labelled = sum(y[row] != UNLABELLED for row in chosen)
-    candidates = chosen[:labelled] if labelled >= 20 else chosen[labelled:]
-    test_size = min(len(candidates) // 5, 200) if set_aside else 0
-    test = candidates[:test_size]
-    train = set(chosen) - set(test)
-    return sorted(train), sorted(test), sorted(held_out)
+    text = copy_groups(rows.texts)
+    labelled = text[y != UNLABELLED]
+    distinct = len(set(labelled))
+    copies = len(labelled) - distinct
+    wanted = promise.rows_held(distinct, len(set(y[y >= 0])), copies)
+    learn, aside, held = choose_rows(y, most, set_aside, wanted, seed, text)
+    in_a_class = {text[row] for row in held if y[row] != OUT_OF_SCOPE}
+    Guarantee(coverage=promise.coverage).check(len(in_a_class), copies)
+    return learn, aside, held
 
 # %% ../../nbs/internals/commands/plan.ipynb #137fbf89
 class Unfamiliar(NamedTuple):
@@ -203,9 +241,14 @@ class Plan(NamedTuple):
     scored: bool  # are there labels to judge by?
     about_test: str  # what the test rows are, in words
     unfamiliar: Unfamiliar = Unfamiliar([], None)
+    oos_label: str | None = None  # which `held` and `test` may have
+    outside: Sequence[str] = ()  # the other texts that are out of scope
+    # The `--max-rows` that leaves only labelled rows, if others are trained on.
+    labelled_only: int | None = None
 
 # %% ../../nbs/internals/commands/plan.ipynb #bca89322
-def _rows_with_text(rows: Rows, path: Path) -> list[int]:
+def rows_with_text(rows: Rows, path: Path) -> list[int]:
+    "The numbers of the rows that have a text."
     filled = [row for row, text in enumerate(rows.texts) if not is_blank(text)]
     empty = len(rows.texts) - len(filled)
     if empty:
@@ -213,16 +256,70 @@ def _rows_with_text(rows: Rows, path: Path) -> list[int]:
     return filled
 
 
-def _read_test(path: Path, layout: FileLayout, task: Task, train: Rows) -> Rows:
+def _read_test(
+    path: Path, layout: FileLayout, task: Task, train: Rows
+) -> tuple[Rows, bool, str]:
+    "The test rows, whether they have labels to judge by, and what they are."
     rows = layout.read(path, needs_labels=True)
-    checked_labels(rows, task.labels, path)
-    repeats = len(set(rows.texts) & set(train.texts))
-    if repeats:
+    y = checked_labels(rows, task.labels, path, layout.oos_label)
+    judged = (y >= 0) & ~np.array([is_blank(text) for text in rows.texts])
+    trained = set(map(copy_key, train.texts))
+    is_new = np.array([copy_key(text) not in trained for text in rows.texts])
+    if is_new.all():
+        return rows, bool(judged.any()), f"rows of {path.name}"
+    repeats = f"{(~is_new).sum()} texts of {path} are also trained on"
+    if not judged[is_new].any():
+        warn(f"{repeats}, so its scores are too good. Test on other texts.")
+        return rows, bool(judged.any()), f"rows of {path.name} that it was trained on"
+    warn(f"{repeats}, and are left out of the test.")
+    return rows.take(np.flatnonzero(is_new).tolist()), True, f"new rows of {path.name}"
+
+
+def _in_scope(rows: Rows, oos_label: str | None) -> tuple[Rows, list[str]]:
+    "The rows that can be trained on, and the texts of those that are out of scope."
+    outside = [text for text, label in zip(*rows) if label == oos_label]
+    keys = set(map(copy_key, outside))
+    inside = [
+        row
+        for row, (text, label) in enumerate(zip(*rows))
+        if label != oos_label and not (is_blank(label) and copy_key(text) in keys)
+    ]
+    return rows.take(inside), outside
+
+# %% ../../nbs/internals/commands/plan.ipynb #2e78e2e6
+def class_counts(job: Plan) -> pd.DataFrame:
+    "The number of rows of each class that train, test and are held out."
+    parts = {"train": job.train, "test": job.test, "held out": job.held}
+    names = dict(enumerate(job.task.labels))
+    names |= {OUT_OF_SCOPE: "(out of scope)", UNLABELLED: "(no label)"}
+    counts = {
+        part: Counter(checked_labels(rows, job.task.labels, Path(), job.oos_label))
+        for part, rows in parts.items()
+        if rows.texts
+    }
+    shown = [n for n in names if n >= 0 or any(each[n] for each in counts.values())]
+    columns = {part: [each[n] for n in shown] for part, each in counts.items()}
+    return pd.DataFrame(columns, index=[names[n] for n in shown])
+
+# %% ../../nbs/internals/commands/plan.ipynb #67990dab
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(map(repr, names[:5])) + more
+
+
+def _warn_of_gaps(job: Plan, labelled: set[str]) -> None:
+    counts = class_counts(job).head(len(job.task.labels))
+    untrained = [name for name in counts.index[counts.train == 0] if name in labelled]
+    if untrained:
         warn(
-            f"{repeats} texts of {path} are also trained on, "
-            "so its scores may be too good."
+            f"No label of {_some(untrained)} is left to train on. "
+            "Lower --held-out, or raise --max-rows."
         )
-    return rows
+    if job.held.texts and (unseen := list(counts.index[counts["held out"] == 0])):
+        warn(
+            f"No row of {_some(unseen)} is held out, so the guarantees hold only "
+            "while such rows are rare. Label more of them."
+        )
 
 # %% ../../nbs/internals/commands/plan.ipynb #b7cab349
 def plan(
@@ -233,41 +330,41 @@ def plan(
     most: int | None,
     promise: Guarantee,
     seed: int,
+    needs_words: bool = True,  # will a language model read the labels?
 ) -> Plan:
     "Read the files, and decide what each row is for."
     rows = layout.read(train)
-    task = (
-        Task.load(task_file, layout.encoding) if task_file else task_from(rows, train)
-    )
-    y = checked_labels(rows, task.labels, train)
-    filled = _rows_with_text(rows, train)
+    if task_file:
+        task = Task.load(task_file, layout.encoding)
+    else:
+        task = task_from(rows.without(layout.oos_label), train, needs_words)
+        _warn_of_slips(rows, task.labels, layout)
+    y = checked_labels(rows, task.labels, train, layout.oos_label)
+    filled = rows_with_text(rows, train)
     rows = rows.take(filled)
     y = y[filled]
 
-    rows_held = promise.rows_held(int((y != UNLABELLED).sum()))
-    learn, aside, held = choose_rows(
-        y, most, set_aside=test is None, held=rows_held, seed=seed
-    )
-    if len(learn) < 2:
+    learn, aside, held = _divide(rows, y, most, test is None, promise, seed)
+    train_rows, outside = _in_scope(rows.take(learn), layout.oos_label)
+    if len(train_rows.texts) < 2:
         raise InputError(
-            f"Distilling takes at least 2 texts, and {train} gives {len(learn)}. "
-            "Add more."
+            f"Distilling takes at least 2 texts, and {train} gives "
+            f"{len(train_rows.texts)}. Add more."
         )
-    train_rows = rows.take(learn)
 
     if test is not None:
-        test_rows = _read_test(test, layout, task, train_rows)
-        scored = True
-        about_test = f"rows of {test.name}"
+        test_rows, scored, about_test = _read_test(test, layout, task, train_rows)
     elif aside:
         test_rows = rows.take(aside)
-        scored = bool(y[aside[0]] != UNLABELLED)
+        scored = bool((y[aside] >= 0).any())
         about_test = "rows set aside from training"
     else:
-        test_rows = rows.take(learn)
+        test_rows = train_rows
         scored = False
         about_test = "training rows (too few to set any aside)"
-    return Plan(
+    layout.warn_if_unused(rows.labels + test_rows.labels)
+    labelled = int((y[learn + aside] != UNLABELLED).sum())
+    job = Plan(
         task=task,
         train=train_rows,
         held=rows.take(held),
@@ -275,4 +372,9 @@ def plan(
         test=test_rows,
         scored=scored,
         about_test=about_test,
+        oos_label=layout.oos_label,
+        outside=outside,
+        labelled_only=labelled if labelled < len(learn + aside) else None,
     )
+    _warn_of_gaps(job, labelled={task.labels[number] for number in y[y >= 0]})
+    return job

@@ -18,7 +18,8 @@ from .measuring import load_classifier
 from .models import Models
 from .parsing import keywords
 from ..core.messages import progress
-from ..core.status import report_status
+from ..core.rules import warn_if_shifted
+from ..core.status import SCORED, report_status
 from ..core.storage import PathLike
 from ..core.texts import as_texts
 from ..data.tables import Source, get_column
@@ -63,12 +64,15 @@ def predicted(
     size = cluster.chunk_size(source.rows, CHUNK_ROWS) if cluster else CHUNK_ROWS
     results = spread(start, texts_in(source, size), cluster)
     statuses = Counter[str]()
+    flagged = 0
     with progress("Student", source.rows, "text") as bar:
         for chunk, predictions in zip(source.chunks(size), results, strict=True):
             statuses.update(predictions["status"])
+            flagged += sum(predictions.get("unfamiliar", ()))
             bar.update(statuses.total() - bar.n)
             yield side_by_side(chunk, predictions)
     report_status(statuses)
+    warn_if_shifted(flagged, sum(statuses[status] for status in SCORED))
 
 # %% ../../nbs/internals/commands/predict.ipynb #3e75d6c0
 def run_predict(

@@ -59,11 +59,11 @@ MOVED: dict[str, dict[str, str]] = {
         ),
     },
     "distill_job": {
-        "commands.distill": "METRICS_FORMAT decide account_for",
+        "commands.accounting": "METRICS_FORMAT",
         "commands.measuring": (
             "measure score_table on_unfamiliar ood_scores decision_scores"
         ),
-        "commands.legacy": "run_distill",
+        "commands.legacy": "decide account_for run_distill",
     },
     "distillation": {
         "students.distillation": (
@@ -148,10 +148,11 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "jobs": {
         "commands.plan": (
-            "Rows parse_names is_number FileLayout checked_labels task_from "
-            "choose_rows Unfamiliar Plan plan"
+            "Rows FileLayout checked_labels task_from Unfamiliar Plan plan"
         ),
+        "commands.labels": "parse_names is_number",
         "commands.legacy": "Promise=Guarantee",
+        "commands.splitting": "choose_rows",
     },
     "judges": {},
     "judges.encoders": {
