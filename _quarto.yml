@@ -63,6 +63,7 @@ website:
           - reference/limits.ipynb
           - reference/moved.ipynb
           - reference/models.ipynb
+          - reference/upgrading.ipynb
       - section: Measurements
         contents:
           - measurements/classifiers.ipynb

@@ -186,7 +186,7 @@ MOVED: dict[str, dict[str, str]] = {
             "NEW_TOKENS DRAWS SHEET_ROWS SHEET_CELL Limit"
         ),
     },
-    "loading": {"students.loading": "load_base load"},
+    "loading": {"students.base": "load_base", "students.loading": "load"},
     "lora": {
         "students.lora": (
             "twin=weight_sharing_copy block_of lora_targets stop_dropout adapted merge"

@@ -161,6 +161,37 @@ def _evouna(split: str) -> pd.DataFrame:
     table = pd.concat(replies)
     return table[table["correct"].isin([True, False])].astype({"correct": bool})
 
+# %% ../../nbs/internals/data/datasets.ipynb #f67bd9c4
+def _half(table: pd.DataFrame, by: str, split: str) -> pd.DataFrame:
+    "The rows of `split`, with all those that have the same `by` on one side."
+    groups = table[by].drop_duplicates().sample(frac=1, random_state=0)
+    in_train = table[by].isin(groups.iloc[: len(groups) // 2])
+    return table[in_train == (split == "train")]
+
+
+def _xquad(split: str) -> pd.DataFrame:
+    repository = "https://raw.githubusercontent.com/google-deepmind/xquad"
+    articles = json.load(_download(f"{repository}/7d30520/xquad.en.json"))["data"]
+    rows = []
+    for article in articles:
+        for part in article["paragraphs"]:
+            for qa in part["qas"]:
+                answers = [answer["text"] for answer in qa["answers"]]
+                rows.append(
+                    (article["title"], part["context"], qa["question"], answers)
+                )
+    table = pd.DataFrame(rows, columns=["title", "context", "prompt", "answers"])
+    return _half(table, "title", split).drop(columns="title")
+
+
+def _factcheck(split: str) -> pd.DataFrame:
+    repository = "https://raw.githubusercontent.com/yuxiaw/Factcheck-GPT"
+    path = "subtasks/subtask3_claim_evidence_stance.jsonl"
+    file = _download(f"{repository}/a9e6a04/{path}")
+    names = {"evidence": "context", "claim": "response"}
+    table = pd.read_json(file, lines=True).rename(columns=names)
+    return _half(table[["context", "response", "stance"]], "response", split)
+
 # %% ../../nbs/internals/data/datasets.ipynb #14d04905
 def _last_boxed(solution: str) -> str:
     "What the last `\\boxed{...}` in `solution` holds; empty if there is none."
@@ -220,6 +251,8 @@ _DATASETS = {
     "sciq": _Dataset(_sciq, extension="jsonl", column="prompt"),
     "webquestions": _Dataset(_webquestions, extension="jsonl", column="prompt"),
     "evouna": _Dataset(_evouna, extension="jsonl", column="prompt"),
+    "xquad": _Dataset(_xquad, extension="jsonl", column="prompt"),
+    "factcheck": _Dataset(_factcheck, extension="jsonl", column="response"),
     "math": _Dataset(_math, extension="jsonl", column="problem"),
     "stsb": _Dataset(_stsb, column="first", splits=("dev", "test")),
 }

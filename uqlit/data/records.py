@@ -309,6 +309,12 @@ def _columns_as_rows(
     return [{name: indexed[name][row] for name in indexed} for row in index]
 
 
+def _is_chat(value: object) -> bool:
+    if not isinstance(value, list):
+        return False
+    return any(isinstance(turn, dict) and "role" in turn for turn in value)
+
+
 def _rows_in(document: object, column: str) -> object:
     "The part of a JSON document that should be its list of rows."
     if not isinstance(document, dict):
@@ -316,6 +322,8 @@ def _rows_in(document: object, column: str) -> object:
     if fold(column) not in map(fold, document):
         lists = [part for part in document.values() if isinstance(part, list)]
         return lists[0] if len(lists) == 1 else [document]
+    if fold(column) == "messages" and _is_chat(document.get("messages")):
+        return [document]
     if all(isinstance(part, list | dict) for part in document.values()):
         return _columns_as_rows(document)
     return [document]

@@ -45,6 +45,12 @@ def _longest_text(record: Record) -> int:
     return max(lengths, default=0)
 
 
+def _characters(record: Record) -> int:
+    "About how much text a row holds, also in its lists and objects."
+    nested = [value for value in record.values() if isinstance(value, list | dict)]
+    return _longest_text(record) + len(str(nested))
+
+
 class Source:
     "A checked file of rows."
 
@@ -87,7 +93,7 @@ class Source:
         characters = 0
         for record in records_of(self.path, self.column, self.encoding):
             records.append(record)
-            characters += _longest_text(record)
+            characters += _characters(record)
             if len(records) == size or characters > _CHUNK_CHARACTERS:
                 yield self._frame(records, first_row)
                 first_row += len(records)

@@ -59,6 +59,7 @@ _OF_ONE_STUDENT = {
     "metrics.json",
     "report.html",
     "teacher.parquet",
+    "seen.json",
     "adapter",
     "encoder",
     "splitter",

@@ -17,10 +17,11 @@ from safetensors.torch import load_file
 
 from ..core.messages import InputError
 from ..core.storage import PathLike, check_format
-from ..models.loading import as_model, load_model
+from ..models.loading import as_model
 from ..models.local.loading import pick_device
 from ..models.local.model import LocalModel
 from ..models.protocols import Model
+from .base import as_trained, load_base
 from uqlit.students.checker import (
     CheckStudent,
     read_reading_student,
@@ -34,27 +35,7 @@ from .paired import read_paired_body
 from .trust_predictor import TrustStudent, read_trust_student
 
 # %% auto #0
-__all__ = ['load_base', 'read_lora_body', 'load']
-
-# %% ../../nbs/internals/students/loading.ipynb #0d34d337
-def load_base(
-    saved: Manifest, device: str, dtype: str, trust_remote_code: bool
-) -> Model:
-    "The model that a student was trained on. `saved` is the manifest's `base`."
-    if not saved["name"]:
-        raise InputError(
-            "This student's base model had no name. Pass that model as `backbone`."
-        )
-    if dtype == "auto" and pick_device(device).type == saved["device"]:
-        dtype = saved["dtype"]
-    return load_model(
-        saved["name"],
-        dtype,
-        device=device,
-        revision=saved["revision"],
-        max_length=saved["max_length"],
-        trust_remote_code=trust_remote_code,
-    )
+__all__ = ['read_lora_body', 'load']
 
 # %% ../../nbs/internals/students/loading.ipynb #79464a30
 def read_lora_body(folder: Path, base: LocalModel) -> LoraBody:
@@ -72,7 +53,7 @@ def read_lora_body(folder: Path, base: LocalModel) -> LoraBody:
     # PEFT's annotation of the result is not a type.
     result: object = set_peft_model_state_dict(body.peft, weights)
     missing, unexpected = cast(tuple[list[str], list[str]], result)
-    unmatched = [*unexpected, *(key for key in missing if "lora_" in key)]
+    unmatched = [*unexpected, *(key for key in missing if ".default." in key)]
     if unmatched:
         raise ValueError(f"the adapter does not match the model at {unmatched[0]}")
     return body
@@ -133,6 +114,7 @@ def load(
                 return read_student(path, manifest, encoder)
             case "lora-classifier":
                 base = require_local(base_model(manifest["base"]))
+                base = as_trained(base, manifest["base"], path, backbone is not None)
                 lora = read_lora_body(path, base)
                 body = read_paired_body(path, manifest, lora, pick_device(device))
                 return read_student(path, manifest, body)
