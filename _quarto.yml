@@ -1,6 +1,6 @@
 project:
   type: website
-  resources: [katex/]
+  resources: [katex/, guides/assistant.jsonl]
 
 format:
   html:
@@ -61,11 +61,12 @@ website:
           - reference/formats.ipynb
           - reference/statuses.ipynb
           - reference/limits.ipynb
-          - reference/moved.ipynb
           - reference/models.ipynb
           - reference/upgrading.ipynb
+          - reference/moved.ipynb
       - section: Measurements
         contents:
+          - measurements/embeddings.ipynb
           - measurements/classifiers.ipynb
           - measurements/amazon.ipynb
           - measurements/trust.ipynb
@@ -73,7 +74,6 @@ website:
           - measurements/hosted.ipynb
           - measurements/checking.ipynb
           - measurements/grader.ipynb
-          - measurements/embeddings.ipynb
       - section: Papers
         contents:
           - papers/index.ipynb
