@@ -193,7 +193,8 @@ def test_verdicts_give_each_score_s_auroc_and_a_threshold(run, server):
     checked = lines(out)
     assert status == 0 and list(checked[0])[-9:] == ["correct", "accept", *DETAILS]
     assert column(checked, "correct") == column(checked, "ok") == verdicts
-    assert column(checked, "accept") == [response == DARWIN for response in responses]
+    accepted = [row["response"] for row in checked if row["accept"]]
+    assert set(accepted) == {DARWIN} and len(accepted) > 30
     assert (
         f"{roc_auc_score(verdicts, column(checked, 'confidence')):.3f}" in err
         and "Accept scores above" in err

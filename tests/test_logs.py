@@ -243,7 +243,7 @@ def test_a_student_learns_from_the_contexts_in_a_checked_file(run, model_folder)
     ]
     write("in.jsonl", rows)
     local = ["--model", model_folder, "--samples", 0, "--judge", "exact"]
-    assert run("check", "in.jsonl", *local, "--out", "checked.jsonl")[0] == 0
+    assert re.search(r"support +1.000", run("check", "in.jsonl", *local, "--out", "checked.jsonl")[2])
     status, out, _ = run("distill-check", "checked.jsonl", "--max-error", 0.3, "--out", "student")
     assert status == 0, out
     assert run("check", "in.jsonl", "--student", "student", "--out", "out.jsonl")[0] == 0
@@ -267,12 +267,34 @@ def test_the_page_holds_only_the_texts_that_it_shows(run, hosted, monkeypatch):
     assert [answer.prompt for answer in pages[0] if answer.response] == ["Q5?", "Q4?"]
 
 
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("distill-trust STORED/stored/0.1/scores.jsonl --out .", "you are in it"),
+        ("distill-trust STORED/stored/0.1/scores.jsonl --out b --cache b/cache", "is inside b"),
+        ("distill-check STORED/stored_checks/1/checked.jsonl --out .", "you are in it"),
+    ],
+)
+def test_an_out_folder_that_cannot_be_saved_is_refused_before_training(command, cause, run):
+    status, _, err = run(*command.replace("STORED", str(Path(__file__).parent)).split())
+    assert status == 2 and cause in err and not os.listdir()
+
+
+@pytest.mark.parametrize("command", ["check", "trust"])
+def test_an_output_that_is_the_input_keeps_every_value(command, run, hosted):
+    rows = [{"id": 2**62 + n, "status": "007", "messages": messages} for n, (messages, _) in enumerate(LOGS)]
+    write("in.jsonl", rows)
+    assert run(command, "in.jsonl", *hosted, "--out", "in.jsonl")[0] == 0
+    kept = read("in.jsonl")[["id", "input_status", "messages"]]
+    assert kept.to_numpy().tolist() == [list(row.values()) for row in rows]
+
+
 def test_trust_at_sentences_states_its_size_before_it_sends_anything(run, capsys):
     said = []
     response = "Dr. Darwin paid 1.5 pounds. He sailed.\n- 他写了一本书。它很长。"
     write("in.jsonl", [{"prompt": "Who?", "response": response, "context": "Darwin did."}])
-    with Provider(fault=lambda *_: said.append(capsys.readouterr().err)) as server:
-        flags = ["--model", "openai:toy", "--base-url", server.url, "--server", "openai", "--judge", "exact"]
+    with Provider("vllm", fault=lambda *_: said.append(capsys.readouterr().err)) as server:
+        flags = ["--model", "openai:toy", "--base-url", server.url, "--judge", "exact"]
         command = ["trust", "in.jsonl", *flags, "--positions", "sentences", "--concurrency", 1]
         status, out, _ = run(*command)
         again = run(*command)[2]

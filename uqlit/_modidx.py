@@ -1359,8 +1359,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'uqlit/evaluation/check_cards.py'),
                                               'uqlit.evaluation.check_cards.doubtful_in': ( 'internals/evaluation/check_cards.html#doubtful_in',
                                                                                             'uqlit/evaluation/check_cards.py'),
-                                              'uqlit.evaluation.check_cards.is_doubtful': ( 'internals/evaluation/check_cards.html#is_doubtful',
-                                                                                            'uqlit/evaluation/check_cards.py'),
                                               'uqlit.evaluation.check_cards.said_instead': ( 'internals/evaluation/check_cards.html#said_instead',
                                                                                              'uqlit/evaluation/check_cards.py'),
                                               'uqlit.evaluation.check_cards.shown': ( 'internals/evaluation/check_cards.html#shown',

@@ -222,7 +222,11 @@ def _summarise(
     verdicts = np.array(record.verdicts)
     has_verdicts = np.isfinite(verdicts).any()
     if has_verdicts:
-        print(auroc_summary(record.scores.by_score(), verdicts), file=sys.stderr)
+        by_score = record.scores.by_score()
+        support = record.scores.column("support")
+        if np.isfinite(support).any():
+            by_score["support"] = support
+        print(auroc_summary(by_score, verdicts), file=sys.stderr)
     if html:
         from uqlit.evaluation.check_report import to_check_report
 

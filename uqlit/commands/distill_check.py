@@ -16,6 +16,7 @@ import uqlit
 from ..checking.files import read_checked
 from ..checking.scores import CheckScores
 from .flags import HeldOutFlags, LocalFlags, VerdictFlags
+from .models import check_out_folder
 from .parsing import keywords
 from .plan import Guarantee
 from .trust import verdicts_in
@@ -23,7 +24,6 @@ from ..core.arrays import Floats
 from ..core.messages import InputError, warn
 from ..models.answers import as_chat
 from ..models.loading import is_hosted
-from ..students.folder import check_output_folder
 
 # %% auto #0
 __all__ = ['split_by_prompt', 'run_distill_check']
@@ -120,7 +120,7 @@ def run_distill_check(
 ) -> str:
     "Train and save a student of the checked `file`. Returns the summary to print."
     scores, verdicts = _read(file, correct_column)
-    check_output_folder(out)
+    check_out_folder(out)
     train, held = _split(scores, verdicts, guarantee, seed)
     _check_training(scores.take(train), verdicts[train], backbone, len(held))
 

@@ -33,6 +33,7 @@ from ..models.answers import as_chat, question_of, row_seeds
 from ..models.cluster import Start, spread
 from ..models.loading import is_hosted
 from ..models.logs import LOG_COLUMNS, Row, read_cells, report_unreadable, usable
+from ..models.protocols import HOSTED
 from ..students.folder import check_kind, student_folder
 from ..trust.scores import TrustScores, report_answers
 
@@ -192,7 +193,7 @@ def verdicts_in(marks: list[object], column: str, file: PathLike) -> Floats:
 def read_verdicts(rows: Prompts, column: str) -> Floats:
     "1, 0 or NaN for each row."
     marks = []
-    unanswered = []
+    unanswered: list[bool] = []
     for chunk in rows.chunks():
         marks += get_column(chunk.fields, column, rows.origin)
         unanswered += map(_is_unanswered, chunk.rows)
@@ -339,7 +340,11 @@ def state_size(
     rows: Prompts, models: Models, model: str | None, flags: RolloutFlags, seed: int
 ) -> None:
     "Say on standard error what `score_by_rollouts` is going to send."
-    dry = replace(models, dry_run=True, max_requests=None)
+    dry = replace(models, dry_run=True)
+    if model and is_hosted(model):
+        models.load(model)  # refuses a name that is empty
+        endpoint = models.factory.shared_server.endpoint(model.removeprefix(HOSTED))
+        dry.factory.shared_server.kind = endpoint.dialect.name
     scored = score_by_rollouts(rows, dry, model, flags, seed)
     dry.count_requests(lambda: sum(1 for _ in scored))
     usage = dry.factory.shared_server.connection.usage

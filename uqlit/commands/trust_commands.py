@@ -114,13 +114,12 @@ def distill_trust(
     seed_flags: SeedFlags,
 ) -> None:
     "Train an encoder to predict TRUST in one pass."
-    from uqlit.commands.models import Models
+    from uqlit.commands.models import Models, check_out_folder
     from uqlit.commands.trust import save_trust_student
-    from uqlit.students.folder import check_output_folder
 
     cache = Models(**keywords(cache_flags)).folder
     teacher_scores = uqlit.TrustScores.load(scores)
-    check_output_folder(out)
+    check_out_folder(out, cache)
     student = uqlit.distill_trust(
         teacher_scores,
         backbone,

@@ -17,8 +17,7 @@ from ..core.messages import printable
 from ..models.answers import excerpt, question_of
 
 # %% auto #0
-__all__ = ['BORNE_OUT', 'STYLE', 'QUOTED', 'shown', 'tally', 'said_instead', 'Stretch', 'is_doubtful', 'doubtful_in', 'stretches',
-           'to_card']
+__all__ = ['STYLE', 'QUOTED', 'shown', 'tally', 'said_instead', 'Stretch', 'doubtful_in', 'stretches', 'to_card']
 
 # %% ../../nbs/internals/evaluation/check_cards.ipynb #9b609479
 def shown(text: str, most: int) -> str:
@@ -40,7 +39,6 @@ def said_instead(answer: CheckedAnswer, sentence: Sentence) -> list[tuple[str, i
     return tally(sentence.instead or others, 3)
 
 # %% ../../nbs/internals/evaluation/check_cards.ipynb #01847f5a
-BORNE_OUT = 0.7
 _MOST_MARKS = 20
 
 
@@ -51,13 +49,9 @@ class Stretch(NamedTuple):
     doubtful: Sentence | None
 
 
-def is_doubtful(sentence: Sentence) -> bool:
-    return sentence.lowest < DOUBTFUL and (sentence.support or 0) < BORNE_OUT
-
-
 def doubtful_in(answer: CheckedAnswer) -> list[Sentence]:
     "The doubtful sentences, weakest first."
-    doubtful = filter(is_doubtful, answer.sentences)
+    doubtful = [sentence for sentence in answer.sentences if sentence.lowest < DOUBTFUL]
     return sorted(doubtful, key=lambda sentence: sentence.lowest)
 
 

@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 
 from .. import plots
 from ..checking.grader import as_references
-from ..checking.scores import DOUBTFUL, CheckScores
+from ..checking.scores import BORNE_OUT, DOUBTFUL, CheckScores
 from ..core.arrays import Floats
 from ..core.messages import InputError
 from ..core.rules import Threshold
 from ..core.texts import as_list
 from ..core.verdicts import verdicts_for
 from .answers import auroc_table, cautions, share_right
-from .check_cards import BORNE_OUT, STYLE, doubtful_in, shown, to_card
+from .check_cards import STYLE, doubtful_in, shown, to_card
 from ..metrics import calibration_error, judged_answers, why_no_auroc
 
 # %% auto #0

@@ -63,7 +63,7 @@ Turn = Mapping[str, object]
 
 def _first_choice(completion: Turn) -> Turn | None:
     match from_json(completion.get("choices")):
-        case [{"message": _} as choice, *_]:
+        case [dict() as choice, *_] if "message" in choice:
             return choice
     return None
 
