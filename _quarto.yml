@@ -74,6 +74,7 @@ website:
           - measurements/hosted.ipynb
           - measurements/checking.ipynb
           - measurements/grader.ipynb
+          - measurements/review.ipynb
       - section: Papers
         contents:
           - papers/index.ipynb
@@ -231,6 +232,9 @@ website:
               - internals/evaluation/page.ipynb
               - internals/evaluation/rounding.ipynb
               - internals/evaluation/check_cards.ipynb
+              - internals/evaluation/covering.ipynb
+              - internals/evaluation/review.ipynb
+              - internals/evaluation/suspects.ipynb
           - section: bench
             contents:
               - internals/bench/timing.ipynb
@@ -278,5 +282,6 @@ website:
               - internals/commands/seen.ipynb
               - internals/commands/splitting.ipynb
               - internals/commands/teaching.ipynb
+              - internals/commands/review.ipynb
 
 metadata-files: [nbdev.yml]

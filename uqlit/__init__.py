@@ -41,6 +41,7 @@ _HOMES = {
     "load_benchmark": "data.datasets",
     "load_model": "models.loading",
     "load_sample": "data.datasets",
+    "review": "evaluation.review",
 }
 _MODULES = ("baselines", "bayespe", "dirichlet", "entropy", "metrics", "ood", "plots")
 
@@ -75,6 +76,7 @@ __all__ = [
     "load_benchmark",
     "load_model",
     "load_sample",
+    "review",
 ]
 
 if TYPE_CHECKING:
@@ -95,6 +97,7 @@ if TYPE_CHECKING:
     from .data.task import Task
     from .evaluation.comparison import intervals
     from .evaluation.conformal import choose_sets
+    from .evaluation.review import review
     from .evaluation.thresholds import choose_threshold
     from .metrics import evaluate
     from .models.loading import load_model

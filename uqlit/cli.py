@@ -17,6 +17,7 @@ from .commands.check_commands import check, distill_check
 from .commands.classify_commands import calibrate, distill, evaluate, predict
 from .commands.demo import demo
 from .commands.parsing import GroupedCommand, flatten, with_ray_address
+from .commands.review import review
 from .commands.trust_commands import distill_trust, trust
 from .core.messages import InputError, printable
 
@@ -30,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-_FOR_LABELS = (distill, predict, evaluate, calibrate)
+_FOR_LABELS = (distill, predict, evaluate, calibrate, review)
 _FOR_ANSWERS = (check, distill_check, trust, distill_trust)
 for _command in (*_FOR_LABELS, *_FOR_ANSWERS, bench, demo):
     app.command(cls=GroupedCommand)(flatten(_command))

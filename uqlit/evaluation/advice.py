@@ -15,7 +15,7 @@ from scipy.stats import binomtest
 from .findings import Findings, Run
 
 # %% auto #0
-__all__ = ['MARGIN', 'verdict', 'chance_of_gap', 'Step', 'next_steps', 'judgement', 'conclusion']
+__all__ = ['MARGIN', 'LARGER_ENCODER', 'verdict', 'chance_of_gap', 'Step', 'next_steps', 'judgement', 'conclusion']
 
 # %% ../../nbs/internals/evaluation/advice.ipynb #60a8d497
 MARGIN = 0.02
@@ -54,7 +54,7 @@ def _against_baseline(findings: Findings) -> str:
     if "baseline" not in scores:
         return (
             f"The student's accuracy is {scores['student']:.3f}. There is no baseline "
-            "to compare it with, as that takes training labels of two classes."
+            "to compare it with: that takes an encoder, and labels of two classes."
         )
     text = verdict(scores, language_model=findings.run.teacher != "embeddings")
     gain = scores["student"] - scores["baseline"]
@@ -115,6 +115,9 @@ def _label_more(run: Run) -> Step:
     return Step(why, _command(run, "review", run.train))
 
 # %% ../../nbs/internals/evaluation/advice.ipynb #1773bedd
+LARGER_ENCODER = "sentence-transformers/all-mpnet-base-v2"
+
+
 def _another_student(findings: Findings) -> Step | None:
     scores = _accuracies(findings)
     if "baseline" not in scores:
@@ -131,6 +134,9 @@ def _another_student(findings: Findings) -> Step | None:
         why = "Train on the labelled rows alone, as the baseline does:"
         most = str(run.labelled_only)
         return Step(why, _with_embeddings(run, "labelled", "--max-rows", most))
+    if gain < -MARGIN and "--encoder" not in run.other_flags:
+        why = "Try a larger encoder:"
+        return Step(why, _with_embeddings(run, "larger", "--encoder", LARGER_ENCODER))
     return None
 
 # %% ../../nbs/internals/evaluation/advice.ipynb #f414ee91

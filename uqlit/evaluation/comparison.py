@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,17 +16,19 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer, normalize
 
 from ..core.arrays import Floats, as_floats
-from ..core.messages import InputError
+from ..core.messages import InputError, progress
 from ..core.prediction import Prediction
+from ..core.storage import PathLike
 from ..core.texts import UNLABELLED, as_texts, encode_labels, is_blank
 from ..entropy import entropy
 from .bootstrap import bootstrap_interval
 from ..metrics import SCORES, calibration_error, ece, judged_rows, nll
-from ..trust.local_judges import EmbeddingJudge
+from ..models.local.encoders import is_encoder
+from ..students.encoder import DEFAULT_ENCODER, load_encoder_body
 
 # %% auto #0
-__all__ = ['NEVER_HELD_OUT', 'INVERSE_PENALTIES', 'intervals', 'deal_folds', 'choose_inverse_penalty', 'fit_logistic',
-           'EmbeddingBaseline']
+__all__ = ['NEVER_HELD_OUT', 'INVERSE_PENALTIES', 'Embed', 'intervals', 'deal_folds', 'choose_inverse_penalty', 'fit_logistic',
+           'load_embedder', 'EmbeddingBaseline']
 
 # %% ../../nbs/internals/evaluation/comparison.ipynb #1945eb8c
 def _on_rows(
@@ -143,6 +145,24 @@ def fit_logistic(
         regression = LogisticRegression(C=inverse_penalty, max_iter=1000)
         return make_pipeline(Normalizer(), regression).fit(unit, labels)
 
+# %% ../../nbs/internals/evaluation/comparison.ipynb #c795e85b
+Embed = Callable[[Sequence[str]], Floats]
+
+
+def load_embedder(encoder: PathLike, device: str) -> Embed:
+    "A function that embeds texts, at length 1. A blank text gets zeros."
+    if not is_encoder(encoder):
+        raise InputError(f"{str(encoder)!r} is not an encoder. Try {DEFAULT_ENCODER}.")
+    body = load_encoder_body(encoder, classes=2, device=device)
+
+    def embed(texts: Sequence[str]) -> Floats:
+        with progress("Embedding", len(texts), "text") as bar:
+            vectors, _ = body.embed(texts, bar.update)
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return as_floats(np.nan_to_num(vectors / lengths.clip(1e-12)))
+
+    return embed
+
 # %% ../../nbs/internals/evaluation/comparison.ipynb #87ddc348
 class EmbeddingBaseline:
     "Logistic regression on sentence embeddings."
@@ -153,7 +173,7 @@ class EmbeddingBaseline:
         labels: Iterable[object],
         classes: list[str],
         device: str = "auto",
-        encoder: str = "sentence-transformers/all-MiniLM-L6-v2",
+        encoder: PathLike = DEFAULT_ENCODER,
     ) -> None:
         rows = as_texts(texts)
         y = encode_labels(labels, classes, len(rows))
@@ -165,7 +185,7 @@ class EmbeddingBaseline:
         if len(set(y[labelled])) < 2:
             raise InputError("The baseline needs labelled rows of two classes.")
         self.classes = classes
-        self._embed = EmbeddingJudge(encoder, device).embed
+        self._embed = load_embedder(encoder, device)
         copy_of, distinct = pd.factorize(pd.Series(rows)[labelled])
         vectors = self._embed(list(distinct))[copy_of]
         self._model = fit_logistic(vectors, y[labelled])

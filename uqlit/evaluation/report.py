@@ -13,7 +13,6 @@ import pandas as pd
 from .. import ood, plots
 from ..core.prediction import Prediction
 from .advice import judgement, next_steps
-from .advice import verdict as verdict
 from .comparison import intervals
 from uqlit.evaluation.findings import (
     Findings,
@@ -26,13 +25,14 @@ from uqlit.evaluation.findings import (
 from .page import Card, Cell, Section, Table, to_page
 from ..metrics import SCORE_TITLES, ClassScores, per_class
 from ..teachers.base import PromptWeighted
+from ..teachers.blend import BlendedEnsemble
 
 # %% auto #0
 __all__ = ['TERMS', 'to_report']
 
 # %% ../../nbs/internals/evaluation/report.ipynb #1953c8a8
 TERMS = {
-    "Teacher": "the slow model from which the student learned.",
+    "Teacher": "the ensemble of models from which the student learned.",
     "Student": "the classifier that was saved.",
     "Baseline": "logistic regression on sentence embeddings of the labelled rows.",
     "Accuracy": "the share of rows that get the right class. Higher is better.",
@@ -51,8 +51,8 @@ TERMS = {
     "Set": "the classes that remain possible for a row.",
     "Unfamiliar": "unlike the training texts. About 5% of ordinary texts are flagged.",
     "Accepted": "sure enough to act on, by the student's threshold.",
-    "Out of scope": "labelled as belonging to no class. Such a row is an error if "
-    "accepted, and is left out of the scores above.",
+    "Out of scope": "test rows labelled as belonging to no class. Such a row is an "
+    "error if accepted, and is left out of the scores above.",
     "Total": "all the uncertainty of a prediction. 0 is certain, and a toss-up "
     "between two classes is 0.69 (the unit is the nat).",
     "Aleatoric": "the part of the total that comes from an ambiguous text.",
@@ -254,7 +254,9 @@ def _ood_section(name: str, familiar: Prediction, unfamiliar: Prediction) -> Sec
 def _decisions_section(findings: Findings) -> Section:
     rules = {"Threshold": findings.student.accept, "Set": findings.student.label_sets}
     in_use = [name for name, column in rules.items() if column is not None]
-    caveat = "These hold if later rows resemble the held-out ones."
+    if not in_use:
+        return Section("Decisions", lines=findings.promises)
+    caveat = "The guarantees hold if later rows resemble the held-out ones."
     return Section(
         "Decisions",
         lines=[*findings.promises, caveat],
@@ -273,12 +275,15 @@ def _uncertain_section(findings: Findings) -> Section:
 
 
 def _teacher_sections(findings: Findings) -> Iterator[Section]:
-    if isinstance(findings.teacher, PromptWeighted):
+    teacher: object = findings.teacher
+    if isinstance(teacher, BlendedEnsemble):
+        teacher = teacher.prompts if teacher.share_ else None
+    if isinstance(teacher, PromptWeighted):
         line = (
             "How much each prompt counts among the teacher's. "
             "A language model student is given the heaviest."
         )
-        chart = plots.prompt_weights(findings.teacher)
+        chart = plots.prompt_weights(teacher)
         yield Section("Prompt weights", lines=[line], charts=[chart])
     if findings.speeds:
         line = (
