@@ -51,7 +51,7 @@ def here(tmp_path, monkeypatch, sample):
 
 def test_distill_with_guarantees_unfamiliar_text_and_a_report(run, here, model_folder):
     flags = "--max-error 0.1 --coverage 0.9 --ood other.csv --ood-task other.toml --epochs 1 --out out"
-    status, out, _ = run("distill", "train.csv", "--model", model_folder, *flags.split())
+    status, out, _ = run("distill", "train.csv", "--model", model_folder, "--encoder", "none", *flags.split())
     assert status == 0
     assert "from 80 texts" in out
     assert "Another 200 labelled rows" in out

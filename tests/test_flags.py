@@ -65,7 +65,7 @@ def test_a_flag_has_the_name_and_default_of_the_argument_that_receives_it(group,
 
 
 def test_the_encoder_in_the_help_is_that_of_the_library():
-    assert flags.DEFAULT_ENCODER == inspect.signature(uqlit.EmbeddingEnsemble).parameters["encoder"].default
+    assert inspect.signature(uqlit.EmbeddingEnsemble).parameters["encoder"].default == flags.DEFAULT_ENCODER
 
 
 def test_distill_trust_has_the_backbone_of_the_library():

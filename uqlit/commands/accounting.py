@@ -111,6 +111,8 @@ def _learned(job: Plan) -> str:
     counts = class_counts(job).train.head(len(job.task.labels))
     if not labelled:
         classes = ""
+    elif len(counts) > 8 and counts.nunique() == 1:
+        classes = f" ({len(counts)} classes, with {counts.min()} each)"
     elif len(counts) <= 8:
         classes = f" ({', '.join(f'{name}: {n}' for name, n in counts.items())})"
     else:

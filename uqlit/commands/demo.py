@@ -38,6 +38,7 @@ def _distill_reviews(out: Path, model: str | None, flags: ModelFlags) -> None:
         out,
         test=sample_path("test"),
         model=model,
+        max_rows=64,
         file_flags=FileFlags(),
         teacher_flags=TeacherFlags(),
         student_flags=StudentFlags(epochs=1),

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from uqlit.commands.teaching import AnyTeacher
 
 # %% auto #0
-__all__ = ['EPOCH_COST', 'teacher_seconds', 'student_seconds', 'in_words', 'Estimate', 'estimate', 'idle_model_notice']
+__all__ = ['teacher_seconds', 'student_seconds', 'in_words', 'Estimate', 'estimate', 'idle_model_notice']
 
 # %% ../../nbs/internals/commands/duration.ipynb #ee04a0d6
 def teacher_seconds(teacher: AnyTeacher, job: Plan) -> float:
@@ -35,9 +35,6 @@ def teacher_seconds(teacher: AnyTeacher, job: Plan) -> float:
     return teacher.seconds_per_text(job.train.texts) * texts
 
 # %% ../../nbs/internals/commands/duration.ipynb #1c22d5a5
-EPOCH_COST = 3
-
-
 def _is_adopted(training: Training, job: Plan) -> bool:
     from uqlit.students.adoption import labels_are_many
 
@@ -68,7 +65,8 @@ def student_seconds(
     epochs = usual_schedule(flags.recipe, body).but(epochs=flags.epochs).epochs
     if _is_adopted(training, job):
         epochs = 0
-    readings = len(texts) * (2 + EPOCH_COST * epochs)
+    epoch_cost = 2 if body.prompted and flags.recipe == "default" else 3
+    readings = len(texts) * (2 + epoch_cost * epochs)
     return per_text * (readings + len(job.test.texts) + len(job.held.texts))
 
 # %% ../../nbs/internals/commands/duration.ipynb #e1cf36ae
@@ -105,8 +103,8 @@ class Estimate(NamedTuple):
 def _faster(training: Training) -> str:
     if training.kind != "embeddings":
         return (
-            "Much faster is --teacher embeddings, which needs no language model. "
-            "Or take fewer rows, with --max-rows."
+            "Distilling is much faster with --teacher embeddings, which needs no "
+            "language model, or on fewer rows, with --max-rows."
         )
     if training.backbone:
         return "It is faster without --backbone, or with fewer rows (--max-rows)."
