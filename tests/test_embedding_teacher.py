@@ -152,7 +152,8 @@ def test_a_useless_language_model_gets_no_weight_and_no_more_texts(model_folder,
 
     student = uqlit.distill(teacher, texts + NEW, labels + [None] * 3, epochs=1)
     assert student.body.prompted
-    assert student.predict(["A penalty kick.", "Fry the eggs.", "Hail and thunder."]).predicted == list(TOPICS)
+    unseen = ["A penalty kick.", "Fry the eggs.", "Hail and thunder."]
+    assert student.predict(unseen).predicted == list(TOPICS)
     monkeypatch.setattr(prompts.model, "label_logprobs", None)
     assert teacher.predict(NEW).predicted == list(TOPICS)
 

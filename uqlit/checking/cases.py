@@ -56,7 +56,7 @@ def per_row(column: Column, rows: int, name: str) -> list[object]:
             f"Got {len(cells)} {name} for {rows} prompts. "
             "Give one entry each, `None` where there is none."
         )
-    return cells
+    return list(cells)
 
 # %% ../../nbs/internals/checking/cases.ipynb #5756e0f9
 class Case(NamedTuple):

@@ -76,7 +76,7 @@ def promise_for(asked: Guarantee, manifest: Manifest) -> Guarantee:
         )
     is_default = asked.confidence == Guarantee.confidence
     if threshold and is_default:
-        asked = replace(asked, confidence=threshold.get("confidence"))
+        asked = replace(asked, confidence=threshold["confidence"])
     return replace(
         asked, max_error=threshold.get("max_error"), coverage=set_rule.get("coverage")
     )

@@ -43,7 +43,7 @@ def queue_of_texts(
 # %% ../../nbs/internals/commands/splitting.ipynb #92ebc575
 def _places(text: Numbers, queue: Numbers) -> Numbers:
     "The place of each row's text in `queue`, or -1."
-    return np.asarray(pd.Index(queue).get_indexer(text), dtype=np.int64)
+    return np.asarray(pd.Index(queue).get_indexer(pd.Index(text)), dtype=np.int64)
 
 
 def anchor_rows(y: Numbers, text: Numbers, queue: Numbers) -> Numbers:
@@ -93,7 +93,7 @@ def choose_rows(
 
     rows = _by_priority(y, text, queue, rng)
     chosen = rows[~is_held[rows]][:most]
-    tested = _texts_to_test(y[chosen], text[chosen], anchors) if set_aside else []
+    tested = _texts_to_test(y[chosen], text[chosen], anchors) if set_aside else text[:0]
     is_tested = np.isin(text[chosen], tested)
     test = chosen[is_tested]
     if (y[test] != UNLABELLED).any():

@@ -40,7 +40,7 @@ def class_numbers(
     "The class of each row. One without a label or without scores is `UNLABELLED`."
     values = as_list(labels, "labels")
     key = None if is_blank(out_of_scope) else label_key(out_of_scope)
-    if key in map(label_key, prediction.classes):
+    if key in [label_key(name) for name in prediction.classes]:
         raise InputError(
             f"{out_of_scope!r} is one of the classes, so it cannot mark the rows that "
             "are in none. Train without those rows, or leave out_of_scope out."

@@ -54,7 +54,8 @@ class Review:
         "For every row: `review` (check or label), `review_rank` and `suggestion`."
         columns = ["review", "review_rank", "suggestion"]
         cells = np.full((self.rows, len(columns)), None, dtype=object)
-        for rank, (row, label) in enumerate(self.suspects.suggestion.items(), 1):
+        suggestions = zip(self.suspects.index, self.suspects.suggestion)
+        for rank, (row, label) in enumerate(suggestions, 1):
             cells[row] = ["check", rank, label]
         for rank, row in enumerate(self.batch.index, 1):
             cells[row] = ["label", rank, None]

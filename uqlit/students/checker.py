@@ -110,7 +110,8 @@ class CheckStudent(ABC):
         confidence = self.head.confidence(inputs)
         if self.settings.get("learned_support"):
             return confidence
-        return confidence * np.nan_to_num([row.support for row in rows], nan=1)
+        support: Floats = np.nan_to_num([row.support for row in rows], nan=1)
+        return confidence * support
 
     def _as_scores(self, answers: list[CheckedAnswer]) -> CheckScores:
         settings = {**self.settings, "student": self.kind}

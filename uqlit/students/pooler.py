@@ -36,7 +36,7 @@ def prefix_of(name: str) -> str:
     path = model_file(name, "config_sentence_transformers.json")
     config = json.loads(path.read_text("utf-8")) if path else {}
     prompts: dict[str, str] = config.get("prompts") or {}
-    default = config.get("default_prompt_name")
+    default = config.get("default_prompt_name") or ""
     for purpose in ("classification", "Classification", default, "query"):
         if prompts.get(purpose):
             return prompts[purpose]
