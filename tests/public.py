@@ -1,4 +1,4 @@
-"""The public names, arguments and flags, one a line. `python tests/public.py > tests/public.txt` pins them."""
+"""The public names, arguments and flags, one a line. Add its new lines to tests/public.txt to pin them."""
 
 import inspect
 import json

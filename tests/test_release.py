@@ -20,7 +20,9 @@ ROOT = Path(__file__).parent.parent
 
 def test_the_public_surface_is_pinned():
     pinned, found = set((ROOT / "tests" / "public.txt").read_text().splitlines()), set(surface())
-    assert not pinned - found, "These were promised, and must keep working."
+    # An argument that was required may gain a default.
+    without_defaults = {line.partition("=")[0] for line in found}
+    assert not pinned - found - without_defaults, "These were promised, and must keep working."
     assert not found - pinned, "These are new. If they are meant to be public for good, see tests/public.py."
 
 
