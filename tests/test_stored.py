@@ -15,6 +15,7 @@ from pyarrow.parquet import read_schema
 import uqlit
 from check_examples import RESPONSES, TESTS, copy_base, fill_students, said_by_students
 from examples import STUDENTS, TEXTS, OneNumber, cached_calls, fill, said_by, write_for_users
+from student_examples import CLASSIFIERS, said_by_classifier
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
@@ -33,6 +34,19 @@ def test_a_student(name, folder):
         assert student.threshold.max_error == 0.9
         assert student.set_rule.coverage == 0.5
         assert len(student.history_) == 1
+        prediction = student.predict(TEXTS)
+        assert list(prediction.to_frame())[-2:] == ["accept", "label_set"]
+        assert (prediction.accept == student.threshold.accepts(prediction.confidence)).all()
+
+
+@pytest.mark.parametrize("version", sorted(path.name for path in (TESTS / "stored_students").iterdir()))
+def test_classifiers_of_later_formats(version, tmp_path):
+    folder = shutil.copytree(TESTS / "stored_students" / version, tmp_path / "stored")
+    copy_base(folder)
+    fill(folder)
+    expected = json.loads((folder / "expected.json").read_text())
+    for name in CLASSIFIERS:
+        np.testing.assert_allclose(said_by_classifier(folder, name), expected[name], atol=1e-4)
 
 
 def test_a_task(folder):

@@ -129,5 +129,6 @@ def test_epistemic_uncertainty_rises_on_other_text_and_the_probabilities_stay(ki
     other = student.predict(sample.text)
     assert uqlit.ood.separation(familiar, other).auroc["epistemic"] > 0.95
     student.head.familiarity.marks.zero_()
+    student.neighbours = None
     plain = student.predict(sample.text)
     assert (plain.probs == other.probs).all() and plain.epistemic.mean() < other.epistemic.mean() / 3

@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from mapie.risk_control import BinaryClassificationController
 from mapie.risk_control.fwer_control import control_fwer
 from scipy.special import expit, logit
+from scipy.stats import binom
 
 import uqlit
 from uqlit.evaluation.thresholds import learn_then_test, sequences, steps
@@ -62,22 +62,18 @@ def test_the_promise_holds_in_hard_cases(scores, error):
     assert broken <= 0.2 and accepted > 0.01
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_sequences_match_mapie():
     sizes = set()
-    for seed in range(12):
+    for seed in range(30):
         rng = np.random.default_rng(seed)
         scores = np.sort(rng.random(400))[::-1]
-        right = rng.random(400) > 0.04 * seed * (1 - scores) ** 2
+        right = rng.random(400) > 0.02 * seed * (1 - scores) ** 2
         passed = [0]
         for start, risk in sequences(400, 0.05, 0.05):
-            cutoffs = scores[steps(np.arange(401), start, 0.05, risk) - 1]
-            theirs = BinaryClassificationController(
-                lambda x: np.column_stack([1 - x, x]), "precision", 0.95, list_predict_params=cutoffs
-            ).calibrate(scores, right.astype(int))
-            # The controller would reorder the cutoffs by their errors, so its two steps are taken apart.
-            valid = control_fwer(theirs.p_values.ravel(), risk, "fixed_sequence")
-            passed += [(scores >= cutoffs[number]).sum() for number in valid]
+            tested = steps(np.arange(401), start, 0.05, risk)
+            # MAPIE's own p-values can round an error count up by one, so it is given exact ones.
+            p_values = binom.cdf(np.cumsum(~right)[tested - 1], tested, 0.05)
+            passed += list(tested[control_fwer(p_values, risk, "fixed_sequence")])
         ours = uqlit.choose_threshold(scores, right)
         assert ours.accepted in passed and ours.accepted - ours.errors == right[: max(passed)].sum()
         sizes.add(ours.accepted)

@@ -53,6 +53,8 @@ def scores_of(prediction: Prediction) -> pd.DataFrame:
             "epistemic": prediction.epistemic,
         }
     )
+    if prediction.novelty is not None:
+        table["novelty"] = prediction.novelty
     if prediction.texts is not None:
         table["word count"] = [len(text.split()) for text in prediction.texts]
     table = table.dropna(subset="total").dropna(axis=1)

@@ -26,7 +26,8 @@ with uqlit.
     uqlit.load("FOLDER or OWNER/NAME").predict(["A text to classify."])
 
 Its probabilities, and any threshold, hold only for texts like those that it learned
-from. It inherits the biases of its teacher, and the licence of its base model."""
+from. It inherits the biases of its teacher, and the licence of its base model. To flag
+unfamiliar texts it may hold embeddings of its training texts, which can reveal them."""
 
 _PREDICTOR = """\
 Predicts TRUST, a language model's consistency at each token of its answer, in one

@@ -98,7 +98,8 @@ class Neighbours(nn.Module):
         median, high = np.quantile(
             _left_out_remoteness(known), [0.5, 1 - UNFAMILIAR_SHARE], method="weibull"
         )
-        marks = torch.tensor([median, max(high, median + 1e-3)], dtype=torch.float64)
+        width = max(high - median, 1e-3) * max(20 / len(known), 1) ** 0.5
+        marks = torch.tensor([median, median + width], dtype=torch.float64)
         return cls(spread, known.half(), marks)
 
     def forward(self, states: Tensor) -> Tensor:
