@@ -75,6 +75,7 @@ website:
           - measurements/checking.ipynb
           - measurements/grader.ipynb
           - measurements/review.ipynb
+          - measurements/sentences.ipynb
       - section: Papers
         contents:
           - papers/index.ipynb

@@ -187,7 +187,7 @@ def test_a_context_that_does_not_fit_the_writer_is_still_weighed():
 
 def test_a_row_that_needs_no_model_is_not_too_long_for_it():
     check = uqlit.Check(tiny_model(), "exact")
-    (row,) = check.score("Why? " * 5000, "So.", "So.", samples=["So."], logprobs=[-1])
+    (row,) = check.score("Why? " * 5000, "It is so.", "It is so.", samples=["It is so."], logprobs=[-1])
     assert (row.status, row.support, row.agreement) == ("ok", 1, 1)
 
 

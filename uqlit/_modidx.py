@@ -323,6 +323,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'uqlit/checking/sentences.py'),
                                           'uqlit.checking.sentences._votes': ( 'internals/checking/sentences.html#_votes',
                                                                                'uqlit/checking/sentences.py'),
+                                          'uqlit.checking.sentences.relevance': ( 'internals/checking/sentences.html#relevance',
+                                                                                  'uqlit/checking/sentences.py'),
                                           'uqlit.checking.sentences.with_agreement': ( 'internals/checking/sentences.html#with_agreement',
                                                                                        'uqlit/checking/sentences.py'),
                                           'uqlit.checking.sentences.with_sentences': ( 'internals/checking/sentences.html#with_sentences',

@@ -24,12 +24,12 @@ from .context import Passages
 from .scores import DOUBTFUL, CheckedAnswer, Sentence
 from .support import Evidence, main_of, weigh
 from .windows import Windows, content_of, coverage
-from ..models.answers import question_of
+from ..models.answers import question_of, tool_results
 from ..trust.fields import Field, Route, data_in, in_words, name_of
 from ..trust.judges import CheckedJudge, InferringJudge, Judge, Pair
 
 # %% auto #0
-__all__ = ['SILENT', 'with_sentences', 'with_support', 'Vote', 'with_agreement']
+__all__ = ['SILENT', 'with_sentences', 'with_support', 'Vote', 'with_agreement', 'relevance']
 
 # %% ../../nbs/internals/checking/sentences.ipynb #c3f542d4
 def with_sentences(row: CheckedAnswer) -> CheckedAnswer:
@@ -172,3 +172,14 @@ def with_agreement(
         by_sample = [votes[sample] for sample in row.samples]
     sentences = list(map(_agreed, row.sentences, zip(*by_sample)))
     return replace(row, agreement=agreement_of(similarities), sentences=sentences)
+
+# %% ../../nbs/internals/checking/sentences.ipynb #33da3b55
+def relevance(row: CheckedAnswer) -> float:
+    "How much of the answer stands where the question points; NaN without a context."
+    context = Windows(row.context or tool_results(row.prompt))
+    sentences = [sentence.content for run in context.runs for sentence in run]
+    if not sentences:
+        return math.nan
+    asked = content_of(question_of(row.prompt)[-2000:])
+    closest = max(sentences, key=lambda sentence: coverage(asked, sentence))
+    return coverage(content_of(row.response).without(asked), closest)

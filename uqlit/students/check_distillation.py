@@ -238,7 +238,7 @@ def distill_check(
     supports = scores.column("support")[np.isfinite(verdicts) | (not calibrated)]
     learned_support = bool(np.isfinite(supports).sum() >= FEWEST_WITH_CONTEXT)
     if not learned_support:
-        inputs.scores[:, -1] = np.nan  # the support, which is the last score
+        inputs.scores[:, -2:] = np.nan  # the support and the relevance
     groups = prompt_numbers(scores.answers)
     fit = fit_check_head(inputs, scores.confidence, verdicts, groups, seed)
     settings = {

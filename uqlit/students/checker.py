@@ -22,7 +22,7 @@ import uqlit
 from ..checking.cases import Case, Column, as_cases, score_rows, within_reach
 from ..checking.context import Passages
 from ..checking.scores import CheckedAnswer, CheckScores, weakest
-from ..checking.sentences import with_support
+from ..checking.sentences import relevance, with_support
 from ..checking.teacher import Check, apply_step, as_row, own_scores, seeds_of
 from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, progress
@@ -176,6 +176,7 @@ def reading_inputs(
             log_doubt(reading.logprobs.mean()),
             weakest_gap(row, answer, reading),
             support_logit(row),
+            relevance(row),
         ]
         for row, answer, reading in zip(rows, answers, readings)
     ]
@@ -330,11 +331,12 @@ def teacher_inputs(answers: Sequence[CheckedAnswer]) -> CheckInputs:
             log_doubt(answer.logprob),
             np.fmin(weakest(answer.sentences, "agreement") - answer.agreement, 0),
             support_logit(answer),
+            relevance(answer),
         ]
         for answer in answers
     ]
     no_states = np.zeros((len(answers), 0), np.float32)
-    return CheckInputs(as_floats(scores).reshape(len(answers), 6), no_states)
+    return CheckInputs(as_floats(scores).reshape(len(answers), 7), no_states)
 
 # %% ../../nbs/internals/students/checker.ipynb #ac05736d
 _TEACHER_SETTINGS = (

@@ -37,6 +37,7 @@ from uqlit.trust.encoder import (
 from .judges import FunctionJudge, Judge, Memo, ModelJudge, Pair, exact
 from .parts import aligned, in_parts
 from .rules import Relation, is_bare, relation, says_yes
+from .values import terms_of
 
 # %% auto #0
 __all__ = ['ENTAILMENT_MODEL', 'JudgeLike', 'ENCODER_JUDGES', 'differences', 'worst_part', 'EmbeddingJudge', 'as_read',
@@ -285,7 +286,8 @@ class EntailmentJudge:
         return verdicts
 
     def _is_unread(self, text: str) -> bool:
-        words = [] if text.isascii() else re.findall(r"[^\W\d_]+", text)
+        terms = () if text.isascii() else terms_of(text)
+        words = [term.text for term in terms if term.kind == "word"]
         foreign = [word for word in words if is_foreign(self.encoder, word)]
         if 2 * len("".join(foreign)) <= len("".join(words)):
             return False
