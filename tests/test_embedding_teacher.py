@@ -137,7 +137,9 @@ def test_a_student_keeps_its_encoders_prefix_pooling_and_layers(encoder, tmp_pat
     student = uqlit.distill(teacher, sample.text, sample.label, epochs=1)
     student.save(tmp_path / "student")
     shutil.rmtree(folder)
-    np.testing.assert_allclose(uqlit.load(tmp_path / "student").predict(NEW).probs, student.predict(NEW).probs)
+    np.testing.assert_allclose(
+        uqlit.load(tmp_path / "student").predict(NEW).probs, student.predict(NEW).probs
+    )
 
 
 def test_a_useless_language_model_gets_no_weight_and_no_more_texts(model_folder, monkeypatch):

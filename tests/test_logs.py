@@ -115,7 +115,7 @@ def test_a_local_model_reads_the_results_of_tools(model_folder):
             [{"messages": [PICTURE]}, *logs]
         )
     assert [answer.status for answer in scores] == ["unreadable", "ok", "ok"]
-    assert "Row 1" in str(caught[0].message)
+    assert any("Row 1" in str(warning.message) for warning in caught)
     first, second = (answer.model_answer for answer in scores.answers[1:])
     model = uqlit.load_model(model_folder)
     assert not np.allclose(*model.next_token_logprobs([first, second]))

@@ -81,7 +81,17 @@ def test_trust_gives_the_same_rows(private, run, model_folder, tmp_path):
 
 def test_the_teacher_gives_the_same_rows(private, run, model_folder, encoder, task, sample, tmp_path):
     sample.to_csv(file := tmp_path / "in.csv", index=False)
-    options = ["--model", model_folder, "--backbone", encoder, "--epochs", 1, "--no-cache"]
+    options = [
+        "--model",
+        model_folder,
+        "--backbone",
+        encoder,
+        "--epochs",
+        1,
+        "--no-cache",
+        "--encoder",
+        "none",
+    ]
     assert run("distill", file, "--test", file, "--out", tmp_path / "out", *options, "--ray")[0] == 0
     stored = pd.read_parquet(tmp_path / "out" / "teacher.parquet")
     expected = uqlit.PromptEnsemble(model_folder, task).fit(sample.text, sample.label).members(stored.text)
