@@ -64,11 +64,12 @@ lowest:
 	.tools/lowest/bin/pip install -q --no-compile -c .tools/lowest.txt -e '.[dev,ray]'
 	$(QUIET) OMP_NUM_THREADS=1 .tools/lowest/bin/pytest -q -n 2 --dist loadfile
 
+# WITHOUT=internals leaves out three quarters of the pages, and of the time.
 docs: .venv/.dev nbs/katex
 	bash .ci/get-quarto
-	"$(BIN)/nbdev-docs"
+	"$(BIN)/nbdev-docs" $(if $(WITHOUT),--skip-folder-re '^([_.]|$(WITHOUT)$$)')
 	"$(BIN)/python" .ci/drop_widget_scripts.py
-	"$(BIN)/python" .ci/check_site.py
+	"$(BIN)/python" .ci/check_site.py $(WITHOUT)
 	bash .ci/get-chromium
 	"$(BIN)/python" .ci/check_layout.py
 

@@ -1,6 +1,6 @@
 """Fail on a missing page, a broken link, or a page that needs the web.
 
-Quarto exits 0 on all three.
+Quarto exits 0 on all three. An argument names a folder that was left out of the site.
 """
 
 import re
@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 NOTEBOOKS = Path("nbs")
 SITE = Path("_docs")
+LEFT_OUT = set(sys.argv[1:])
 LINK = re.compile(r'<(a|img|link|script)\b[^>]*? (?:href|src)="([^"]+)"')
 
 
@@ -34,6 +35,8 @@ def link_faults(page: Path) -> Iterator[str]:
         if url.scheme:
             continue
         target = page.parent / unquote(url.path) if url.path else page
+        if LEFT_OUT & set(target.parts):
+            continue
         if url.path.startswith("/") or not target.exists():
             yield f"{page} links to {link}, which is missing"
         elif url.fragment and unquote(url.fragment) not in anchors(target):
@@ -54,9 +57,9 @@ def faults() -> Iterator[str]:
             yield f"{notebook} is not in the sidebar: add it to _quarto.yml"
         if page.exists():
             yield from link_faults(page)
-        else:
+        elif not LEFT_OUT & set(page.parts):
             yield f"{notebook} has no page"
-    print(f"Checked the links of {len(pages)} pages.")
+    print(f"Checked the links of {sum(page.exists() for page in pages)} pages.")
 
 
 if __name__ == "__main__":
