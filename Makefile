@@ -61,7 +61,7 @@ package: .venv/.dev
 lowest:
 	$(PYTHON) -m venv .tools/lowest
 	sed 's/\[data\]//' settings.ini | grep -o '[a-z0-9_-]*>=[0-9.]*' | sed 's/>=/==/' > .tools/lowest.txt
-	.tools/lowest/bin/pip install -q --no-compile -c .tools/lowest.txt -e '.[dev,ray]'
+	.tools/lowest/bin/pip install -q --no-compile -c .tools/lowest.txt -e '.[dev,onnx,ray]'
 	$(QUIET) OMP_NUM_THREADS=1 .tools/lowest/bin/pytest -q -n 2 --dist loadfile
 
 # WITHOUT=internals leaves out three quarters of the pages, and of the time.
@@ -84,7 +84,7 @@ readme: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.installed
-	"$(BIN)/python" -m pip install -q --no-compile -c constraints.txt -e '.[dev,ray]'
+	"$(BIN)/python" -m pip install -q --no-compile -c constraints.txt -e '.[dev,onnx,ray]'
 	ln -sf nbdev-test .venv/bin/nbdev_test
 	touch $@
 

@@ -18,7 +18,8 @@ setup(
     package_data={"uqlit": ["py.typed", "sample/*.csv"]},
     install_requires=settings["requirements"].split(),
     extras_require={
-        extra: settings[f"{extra}_requirements"].split() for extra in ("ray", "dev")
+        extra: settings[f"{extra}_requirements"].split()
+        for extra in ("onnx", "ray", "dev")
     },
     entry_points={
         "console_scripts": settings["console_scripts"].split(),

@@ -16,6 +16,7 @@ def own_environment(tmp_path_factory):
     """No test touches the user's cache, key or server."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("UQLIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("UQLIT_DTYPE", "float32")  # the same numbers on every CPU
         patch.delenv("OPENAI_API_KEY", raising=False)
         patch.delenv("OPENAI_BASE_URL", raising=False)
         yield

@@ -57,7 +57,7 @@ FORMS = {
     "export.txt": delimited(MESSY, "\t"),
     "lines.jsonl": LINES,
     "lines.json": LINES,
-    "list.json": json.dumps([*ROWS, {}, None], indent=2),
+    "list.json": json.dumps(ROWS, indent=2),
     "wrapped.json": json.dumps({"version": 3, "data": ROWS}),
     "pandas.json": FRAME.to_json(),
     "columns.json": json.dumps(FRAME.to_dict("list")),
@@ -92,6 +92,27 @@ def test_one_text_a_line(content, tmp_path):
     assert list(read_table(saved("a.txt", content, tmp_path)).text) == ["NA", "007", 'Good, but "slow']
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.txt", "Text, please\nGood\ntext", ["Text, please", "Good", "text"]),
+        ("a.txt", "Good, but slow\nBad, but fast", ["Good, but slow", "Bad, but fast"]),
+        ("a.txt", "text\nyes,no\nno,yes", ["yes,no", "no,yes"]),
+        ("a.csv", "Export\nMarch\nid,text\n1,a", ["a"]),
+        ("a.csv", "Export\n\ntext\na", ["a"]),
+        ("a.csv", 'text\na\n""\n\nb\n""\n', ["a", "", "b", ""]),
+        ("a.csv", "text,label\na,x\n,\nb,y\n,\n,\n", ["a", "", "b"]),
+        ("a.xlsx", workbook([["text"], ["a"], [], ["b"], [" "]]), ["a", "", "b"]),
+        ("a.jsonl", '{"text": ""}\n{"text": "a"}\n\n{"text": null}\n{}', ["", "a", "", ""]),
+        ("a.json", '["a", "", null]', ["a", "", ""]),
+        ("a.parquet", pd.DataFrame({"text": ["a", "", None]}).to_parquet, ["a", "", ""]),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_every_row_is_read(name, content, texts, tmp_path):
+    assert FileLayout().read(saved(name, content, tmp_path)).texts == texts
+
+
 def test_a_hub_data_set_has_its_label_names(monkeypatch):
     def load(*names, split):
         if (*names, split) != ("some/reviews", "english", "test"):
@@ -119,6 +140,20 @@ def test_columns_from_python():
         ("a.csv", "text,label\nok,a\nGood, but slow,b\n", "line 3: 3 cells under 2 columns"),
         ("a.csv", 'text,label\n"never closed,a\nok,b\n', "line 2"),
         ("a.csv", "text,Text\na,b\n", "2 columns named"),
+        ("a.csv", "id,type,message\n1,image,Look\n2,text,Great chair\n3,text,Awful", "no column 'text'"),
+        ("a.csv", ",type,message\n0,text,Look\n1,image,Great chair", "no column 'text'"),
+        ("a.csv", "id,type\n\n1,image\n\n2,text\n\n3,image", "no column 'text'"),
+        ("a.csv", "id,tags\n1,image|text|video\n2,a|b|c", "no column 'text'"),
+        ("a.csv", "type\nimage\ntext\nvideo", "no column 'text'"),
+        ("a.xlsx", workbook([["id", "type"], [1, "text"], [2, "image"]]), "no column 'text'"),
+        ("a.tsv", 'id\ttext\n1\tfine\n2\t"Big screen\n3\tok\n4\tit has 27"\n5\tbad', "line 3: a quote"),
+        ("a.tsv", 'text\tlabel\n"Big screen\tgood\nit has 27"\tbad\n', "line 2: a quote"),
+        ("a.tsv", 'text\tlabel\n"Big screen\nit has 27"\n', "line 2: a quote"),
+        ("a.tsv", 'text\n"Big screen\nit has 27"\n', "line 2: a quote"),
+        ("a.txt", "id,text,label\n1,good,positive", "looks like a table"),
+        ("a.txt", 'Export\n"id";"Text"\n1;good', "looks like a table"),
+        ("a.txt", "id\treview\n1\tgood", "looks like a table"),
+        ("a.jsonl", '{"text": "a", "text": "b"}', "'text' twice"),
         ("a.csv", "text\n", "no rows"),
         ("a.csv", "", "no column"),
         ("a.csv", "text\ncafé".encode("cp1252"), "--encoding"),
@@ -169,7 +204,7 @@ def test_the_commands_give_the_same_for_every_form(run, encoder, model_folder, s
     outputs = set()
     for name, content in FORMS.items():
         path = saved(name, content, tmp_path)
-        predicted = run("predict", tmp_path / "student", path)[1].partition("\n")[2]
+        predicted = run("predict", tmp_path / "student", path)[1].partition("\n")[2].replace("\r", "")
         scored = [json.loads(line) for line in run("trust", path, *trust)[1].splitlines()]
         outputs.add((predicted, tuple((row["prompt"], row["trust"]) for row in scored)))
     assert len(outputs) == 1

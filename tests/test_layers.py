@@ -23,7 +23,7 @@ LAYERS = [
     {"evaluation"},
     {"bench", "papers"},
     {"commands"},
-    {"cli"},
+    {"cli", "estimator"},
 ]
 HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts}
 MODULES = {

@@ -1,5 +1,6 @@
 """How far to trust a language model. Names load on first use, so that `import uqlit` needs no torch."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,13 +11,19 @@ __version__ = "0.1.0"
 
 _forward_moved_modules()
 
+# See "Sharing the cores" in nbs/internals/models/local/cpu.ipynb.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
 _HOMES = {
     "ArrayTeacher": "teachers.array",
     "BlendedEnsemble": "teachers.blend",
     "Check": "checking.teacher",
     "CheckScores": "checking.scores",
     "CheckStudent": "students.checker",
+    "Classifier": "estimator",
     "EmbeddingEnsemble": "teachers.embeddings",
+    "ExportedStudent": "students.exported",
     "InputError": "core.messages",
     "LaplaceLoRA": "teachers.laplace",
     "LoRAEnsemble": "teachers.adapters",
@@ -51,7 +58,9 @@ __all__ = [
     "Check",
     "CheckScores",
     "CheckStudent",
+    "Classifier",
     "EmbeddingEnsemble",
+    "ExportedStudent",
     "InputError",
     "LaplaceLoRA",
     "LoRAEnsemble",
@@ -95,6 +104,7 @@ if TYPE_CHECKING:
     from .core.rules import SetRule, Threshold
     from .data.datasets import load_benchmark, load_sample
     from .data.task import Task
+    from .estimator import Classifier
     from .evaluation.comparison import intervals
     from .evaluation.conformal import choose_sets
     from .evaluation.review import review
@@ -105,6 +115,7 @@ if TYPE_CHECKING:
     from .students.checker import CheckStudent
     from .students.classifier import Student
     from .students.distillation import distill
+    from .students.exported import ExportedStudent
     from .students.loading import load
     from .students.trust_distillation import distill_trust
     from .students.trust_predictor import TrustStudent

@@ -14,7 +14,13 @@ import typer
 
 from .commands.bench import bench
 from .commands.check_commands import check, distill_check
-from .commands.classify_commands import calibrate, distill, evaluate, predict
+from uqlit.commands.classify_commands import (
+    calibrate,
+    distill,
+    evaluate,
+    export,
+    predict,
+)
 from .commands.demo import demo
 from .commands.parsing import GroupedCommand, flatten, with_ray_address
 from .commands.review import review
@@ -31,7 +37,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-_FOR_LABELS = (distill, predict, evaluate, calibrate, review)
+_FOR_LABELS = (distill, predict, evaluate, calibrate, export, review)
 _FOR_ANSWERS = (check, distill_check, trust, distill_trust)
 for _command in (*_FOR_LABELS, *_FOR_ANSWERS, bench, demo):
     app.command(cls=GroupedCommand)(flatten(_command))

@@ -5,6 +5,8 @@
 # %% ../../nbs/internals/bench/classifying.ipynb #637d398a
 from __future__ import annotations
 
+import copy
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -16,12 +18,15 @@ from .timing import Benchmark, Gaps, Results, Variant
 from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError
 from ..core.prediction import Prediction
+from ..core.texts import UNLABELLED
 from ..data.task import Example, Prompt, Task
+from ..models.local.cpu import set_linear_class
 from ..models.local.model import LocalModel
 from ..models.local.readout import padded
 from ..models.local.tree import TokenTree
 from ..students.body import Body
 from ..students.classifier import HeadSettings, Student
+from ..students.distillation import build_objective, train_student, usual_schedule
 from ..students.lora import LoraBody
 
 TASK = Task(["negative", "positive"])
@@ -111,50 +116,74 @@ def matrix_product(model: LocalModel, flops_a_unit: float) -> Variant:
     flops = len(repeats) * 2 * size**3
     return Variant(multiply, repeats, units=flops / flops_a_unit)
 
-# %% ../../nbs/internals/bench/classifying.ipynb #b05682b9
+# %% ../../nbs/internals/bench/classifying.ipynb #4a748410
 def _largest_gap(a: object, b: object) -> float:
     return float(np.abs(as_floats(a) - as_floats(b)).max())
-
-
-def _random_lora_student(model: LocalModel) -> Student:
-    body = LoraBody(model, upper_half=True)
-    student = Student(body, TASK.single_prompt(0), HeadSettings())
-    for name, weight in body.named_parameters():
-        if "lora_B" in name:
-            torch.nn.init.normal_(weight, std=0.01)
-    return student
 
 
 def _all_prompts(texts: Sequence[str]) -> list[Prompt]:
     return [TASK.prompt(n, text) for text in texts for n in range(len(TASK.prompts))]
 
+
+def _trained(body: Body, members: Floats, texts: Sequence[str]) -> Student:
+    student = Student(body, TASK.single_prompt(0), HeadSettings())
+    queries = [query for query in body.queries(texts, student.task) if query]
+    weights = np.full(len(TASK.prompts), 1 / len(TASK.prompts))
+    no_labels = np.full(len(texts), UNLABELLED)
+    schedule = usual_schedule("default", body).but(epochs=1)
+    with body.being_trained(), warnings.catch_warnings(action="ignore"):
+        objective, pooled = build_objective(
+            student, queries, members, weights, no_labels, schedule
+        )
+        train_student(student, objective, pooled, schedule, checkpoint=None)
+    return student
+
+# %% ../../nbs/internals/bench/classifying.ipynb #8e10c276
+def _in_float32(model: LocalModel) -> LocalModel:
+    net = copy.deepcopy(model.net).float()
+    set_linear_class(net, torch.nn.Linear)
+    return LocalModel(net, model.tokenizer)
+
 # %% ../../nbs/internals/bench/classifying.ipynb #2c4067a3
 def nine_prompts(model: LocalModel, encoder: Body, texts: Sequence[str]) -> Benchmark:
     "The teacher, its baselines and its students."
+    texts = sorted(texts, key=len)
+    every_eighth = slice(min(4, len(texts) // 2), None, 8)
 
-    def ensemble(score: Callable[[LocalModel, Sequence[Prompt]], Floats]) -> Variant:
-        return Variant(lambda texts: score(model, _all_prompts(texts)), texts)
+    def ensemble(
+        score: Callable[[LocalModel, Sequence[Prompt]], Floats],
+        reader: LocalModel = model,
+        rows: slice = slice(None),
+    ) -> Variant:
+        return Variant(lambda texts: score(reader, _all_prompts(texts)), texts[rows])
 
-    lora_student = _random_lora_student(model)
+    def by_text(probs: object) -> Floats:
+        return as_floats(probs).reshape(-1, len(TASK.prompts), len(TASK.labels))
+
+    members = by_text(prefix_tree(model, _all_prompts(texts)))
+    lora_student = _trained(LoraBody(model, upper_half=True), members, texts)
     unmerged = lora_student.predict(texts)
-    lora_student = lora_student.merge()
+    encoder_student = _trained(encoder, members, texts)
     flops_a_text = useful_flops(model, _all_prompts(texts)) / len(texts)
-    best_rate = matrix_product(model, flops_a_text)
-    encoder_student = Student(encoder, TASK.single_prompt(0), HeadSettings())
     variants = {
-        "one pass each": ensemble(one_pass_each),
+        "one pass each": ensemble(one_pass_each, rows=every_eighth),
         "sorted batches": ensemble(sorted_batches),
         "teacher": ensemble(prefix_tree),
-        "matrix product": best_rate,
-        "LoRA student": Variant(lora_student.predict, texts),
-        "encoder student": Variant(encoder_student.predict, [*texts] * 32),
+        "matrix product": matrix_product(model, flops_a_text),
+        "LoRA student": Variant(lora_student.merge().predict, texts),
+        "encoder student": Variant(encoder_student.predict, [*texts] * 4),
     }
+    if model.net.device.type == "cpu" and model.net.dtype != torch.float32:
+        variants["sorted batches, float32"] = ensemble(
+            sorted_batches, _in_float32(model)
+        )
 
     def gaps(results: Results) -> Gaps:
         merged = results["LoRA student"]
         assert isinstance(merged, Prediction)
+        plain = results.get("sorted batches, float32", results["sorted batches"])
         return {
-            "teacher": _largest_gap(results["teacher"], results["one pass each"]),
+            "teacher": _largest_gap(results["teacher"], plain),
             "LoRA student": _largest_gap(merged.probs, unmerged.probs),
         }
 

@@ -17,7 +17,7 @@ import pandas as pd
 
 from .classifying import TASK, nine_prompts, with_examples
 from .random_models import random_models
-from .sampling import entropies, rollouts
+from .sampling import entropies, judged_rollouts, rollouts
 from .timing import Benchmark, Gaps, Seconds, hardware, run_benchmark
 from .training import an_epoch
 from ..core.messages import InputError
@@ -51,7 +51,7 @@ def reviews(count: int) -> tuple[list[str], str]:
     return texts, "texts from the bundled sample"
 
 # %% ../../nbs/internals/bench/run.ipynb #64933a40
-WORKS = ("classify", "examples", "training", "rollouts", "entropy")
+WORKS = ("classify", "examples", "training", "rollouts", "entropy", "trust")
 WRITER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -109,10 +109,10 @@ class Workload:
         self, work: str, polygraph: str | None
     ) -> Iterator[tuple[LocalModel, Benchmark]]:
         "The model for `work`, and its benchmark."
-        is_sampling = work in ("rollouts", "entropy")
+        is_sampling = work in ("rollouts", "entropy", "trust")
         model = self.load(self.writer if is_sampling else self.reader)
         if work == "classify":
-            count = 2 if self.quick else 6
+            count = 4 if self.quick else 50
             yield model, nine_prompts(model, self.encoder(), self.texts[:count])
         elif work == "examples":
             examples = tuple(zip(self.texts[:5], cycle(TASK.labels)))
@@ -123,6 +123,8 @@ class Workload:
             yield model, an_epoch(model, self.texts[:count])
         elif work == "rollouts":
             yield model, rollouts(model, positions=4 if self.quick else 16)
+        elif work == "trust":
+            yield model, judged_rollouts(model, *((2, 4) if self.quick else (8, 16)))
         else:
             with entropies(model, str(polygraph)) as benchmark:
                 yield model, benchmark
@@ -130,15 +132,26 @@ class Workload:
     contest = benchmark  # its name in release 0.1
 
 # %% ../../nbs/internals/bench/run.ipynb #15964f5e
-_TEACHERS = ["one pass each", "one pass each, with examples", "teacher"]
+_TEACHERS = [
+    "sorted batches",
+    "one pass each",
+    "one pass each, with examples",
+    "teacher",
+]
 AGAINST = {
-    "teacher": ["one pass each", "sorted batches", "matrix product"],
+    "teacher": [
+        "sorted batches",
+        "sorted batches, float32",
+        "one pass each",
+        "matrix product",
+    ],
     "teacher, with examples": ["one pass each, with examples"],
     "LoRA student": _TEACHERS,
     "encoder student": _TEACHERS,
     "epoch": ["PEFT loop"],
     "epoch, upper half": ["PEFT loop"],
     "rollout tree": ["one generate call each", "one batch per position"],
+    "TRUST": ["batches and judge"],
     "semantic entropy": ["lm-polygraph"],
 }
 

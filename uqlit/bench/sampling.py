@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from subprocess import PIPE
 
 import numpy as np
@@ -20,10 +21,14 @@ import torch
 from ..baselines import meaning_groups, semantic_entropy
 from .polygraph import ChainResults, ChainSettings, serve
 from .timing import Benchmark, Gaps, Results, Variant
+from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError
 from ..models.answers import Answer, Sampling, as_chat
 from ..models.local.model import LocalModel
+from ..models.protocols import dtype_of
+from ..trust.judges import Pair
 from ..trust.local_judges import ENTAILMENT_MODEL, EntailmentJudge
+from ..trust.scorer import Trust
 
 QUESTIONS = [
     "Who proposed natural selection, and when?",
@@ -33,7 +38,7 @@ QUESTIONS = [
 ]
 
 # %% auto #0
-__all__ = ['QUESTIONS', 'rollouts', 'entropies']
+__all__ = ['QUESTIONS', 'MORE_QUESTIONS', 'rollouts', 'judged_rollouts', 'entropies']
 
 # %% ../../nbs/internals/bench/sampling.ipynb #7684e643
 def _by_generate(
@@ -43,12 +48,13 @@ def _by_generate(
     positions: Sequence[int],
     rows: int,  # rollouts in each call
     length: int,  # the most tokens in a whole answer
-) -> None:
-    "Call `generate` once at each position."
+) -> list[list[str]]:
+    "Call `generate` once at each position. Returns the whole answers from each."
+    answers = []
     for position in positions:
         prefix = answer.ids[: answer.cuts[position].token]
         ids = torch.tensor([prompt + prefix] * rows, device=model.net.device)
-        model.net.generate(  # type: ignore[operator]  # only its subclasses declare it
+        output = model.net.generate(  # type: ignore[operator]  # only its subclasses declare it
             ids,
             attention_mask=torch.ones_like(ids),
             pad_token_id=model.tokenizer.eos_token_id,
@@ -58,6 +64,9 @@ def _by_generate(
             temperature=1.0,
             max_new_tokens=length - len(prefix),
         )
+        written = output[:, len(prompt) :]
+        answers.append(model.tokenizer.batch_decode(written, skip_special_tokens=True))
+    return answers
 
 # %% ../../nbs/internals/bench/sampling.ipynb #f4934a8b
 def _by_tree(
@@ -107,6 +116,62 @@ def rollouts(
         assert isinstance(texts, dict)
         return {"rollout tree": _share_differing(model, answer, sampling, texts[0])}
 
+    return Benchmark(variants, gaps)
+
+# %% ../../nbs/internals/bench/sampling.ipynb #077cbecb
+MORE_QUESTIONS = [
+    "How many legs does a spider have?",
+    "What causes the seasons?",
+    "Who wrote Middlemarch?",
+    "What does a kidney do?",
+]
+
+
+def _trust_by_generate(
+    trust: Trust, model: LocalModel, question: str, positions: int
+) -> Floats:
+    "The score at each of the first `positions` of the model's answer."
+    length = trust.max_new_tokens
+    greedy = Sampling(length, temperature=0)
+    (answer,) = model.answers([as_chat(question)], [None], greedy, seeds=[0])
+    prompt = model.chat.encode(model.chat.render(answer.chat))
+    starts = range(len(answer.cuts))[:positions]
+    drawn = _by_generate(model, prompt, answer, starts, trust.samples, length)
+    pairs = [Pair(question, *two) for answers in drawn for two in pairwise(answers)]
+    similarities = trust.checked_judge.similarity(pairs)
+    return as_floats(np.reshape(similarities, (-1, trust.samples - 1)).mean(-1))
+
+
+def judged_rollouts(
+    model: LocalModel, questions: int = 8, positions: int = 16
+) -> Benchmark:
+    "Two variants that score answers from start to end."
+    asked = [*QUESTIONS, *MORE_QUESTIONS][:questions]
+    judge = EntailmentJudge(device=str(model.net.device), dtype=dtype_of(model))
+
+    def scorer() -> Trust:
+        judge.forget()
+        return Trust(model, judge, max_new_tokens=32)
+
+    def plain(questions: Sequence[str]) -> float:
+        trust = scorer()
+        scores = [
+            _trust_by_generate(trust, model, each, positions) for each in questions
+        ]
+        return float(np.concatenate(scores).mean())
+
+    def ours(questions: Sequence[str]) -> float:
+        answers = scorer().score(questions, positions=slice(positions))
+        return float(np.nanmean([t.trust for answer in answers for t in answer.tokens]))
+
+    def gaps(results: Results) -> Gaps:
+        means = as_floats(list(results.values()))
+        return {"TRUST": float(np.ptp(means))}
+
+    variants = {
+        "batches and judge": Variant(plain, asked),
+        "TRUST": Variant(ours, asked),
+    }
     return Benchmark(variants, gaps)
 
 # %% ../../nbs/internals/bench/sampling.ipynb #d074bd22

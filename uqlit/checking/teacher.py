@@ -46,6 +46,7 @@ from uqlit.models.protocols import (
     Versioned,
     Writer,
     cache_of,
+    dtype_of,
 )
 from ..trust.estimators import ESTIMATORS, estimate, sample_pairs
 from uqlit.trust.judges import (
@@ -351,7 +352,12 @@ class Check:
     @cached_property
     def _late_judge(self) -> Judge:
         load = partial(as_model, beside=self.model)
-        return as_judge(self.asked_judge, cache=cache_of(self.model), load=load)
+        return as_judge(
+            self.asked_judge,
+            cache=cache_of(self.model),
+            load=load,
+            dtype=dtype_of(self.model),
+        )
 
     @property
     def loaded_judge(self) -> Judge:

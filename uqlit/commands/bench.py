@@ -23,7 +23,8 @@ def bench(
     only: Annotated[
         str | None,
         Option(
-            metavar="WORKS", help="Any of classify,examples,training,rollouts,entropy."
+            metavar="WORKS",
+            help="Any of classify,examples,training,rollouts,trust,entropy.",
         ),
     ] = None,
     quick: Annotated[
@@ -41,6 +42,8 @@ def bench(
         works = only.replace(" ", "").split(",")
     else:
         works = [work for work in WORKS if bench_flags.polygraph or work != "entropy"]
+        if bench_flags.random_7b:
+            works.remove("trust")  # whose judge would have to be downloaded
     for work in works:
         check_choice("work", work, WORKS)
     names_others = bench_flags.model or bench_flags.encoder or bench_flags.polygraph

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 import uqlit
 from .flags import GuaranteeFlags, LocalFlags
-from .measuring import Unwarned, load_classifier, unfamiliar_scores
-from .models import check_out_folder
+from .measuring import Unwarned, unfamiliar_scores
+from .models import check_out_folder, load_classifier
 from uqlit.commands.plan import (
     FileLayout,
     Guarantee,
@@ -37,14 +37,14 @@ from uqlit.students.folder import (
 )
 
 if TYPE_CHECKING:
-    from uqlit import Student
+    from uqlit.commands.models import AnyStudent
 
 # %% auto #0
-__all__ = ['decide', 'promise_for', 'run_calibrate']
+__all__ = ['decide', 'promise_for', 'fresh_rows', 'check_enough_rows', 'run_calibrate']
 
 # %% ../../nbs/internals/commands/calibrate.ipynb #28d23c06
 def decide(
-    student: Student, rows: Rows, promise: GuaranteeFlags, oos_label: str | None
+    student: AnyStudent, rows: Rows, promise: GuaranteeFlags, oos_label: str | None
 ) -> Prediction:
     "Give `student` the rules that were asked for. Returns what it makes of `rows`."
     prediction = Unwarned(student).predict(rows.texts)
@@ -82,7 +82,7 @@ def promise_for(asked: Guarantee, manifest: Manifest) -> Guarantee:
     )
 
 # %% ../../nbs/internals/commands/calibrate.ipynb #e2465baf
-def _fresh_rows(rows: Rows, file: Path, folder: Path) -> Rows:
+def fresh_rows(rows: Rows, file: Path, folder: Path) -> Rows:
     "The rows that have a text and a label, and were not trained on."
     filled = rows_with_text(rows, file)
     rows = rows.take([row for row in filled if not is_blank(rows.labels[row])])
@@ -105,7 +105,7 @@ def _fresh_rows(rows: Rows, file: Path, folder: Path) -> Rows:
     return rows.take([row for row, was_seen in enumerate(seen) if not was_seen])
 
 
-def _check_enough(rows: Rows, promise: Guarantee, oos_label: str | None) -> None:
+def check_enough_rows(rows: Rows, promise: Guarantee, oos_label: str | None) -> None:
     texts = set(map(copy_key, rows.texts))
     in_a_class = {copy_key(text) for text, label in zip(*rows) if label != oos_label}
     copies = len(rows.texts) - len(texts)
@@ -113,7 +113,7 @@ def _check_enough(rows: Rows, promise: Guarantee, oos_label: str | None) -> None
     replace(promise, max_error=None).check(len(in_a_class), copies)
 
 # %% ../../nbs/internals/commands/calibrate.ipynb #6a425297
-def _update_metrics(path: Path, student: Student, promise: Guarantee) -> None:
+def _update_metrics(path: Path, student: AnyStudent, promise: Guarantee) -> None:
     try:
         metrics = dict(json.loads(path.read_text("utf-8-sig")))
     except (ValueError, TypeError):
@@ -126,12 +126,10 @@ def _update_metrics(path: Path, student: Student, promise: Guarantee) -> None:
     write_json(path, metrics)
 
 
-def _save(student: Student, promise: Guarantee, source: Path, out: Path) -> None:
-    from uqlit.students.classifier import write_student
-
+def _save(student: AnyStudent, promise: Guarantee, source: Path, out: Path) -> None:
     records = ["task.toml", "metrics.json", "report.html", "teacher.parquet", SEEN]
     with new_folder(out) as draft:
-        write_student(student, draft)
+        student.write_into(draft)
         for name in records:
             if (source / name).is_file():
                 shutil.copyfile(source / name, draft / name)
@@ -176,8 +174,8 @@ def run_calibrate(
     if classes := manifest.get("task", {}).get("labels"):
         checked_labels(rows, classes, file, layout.oos_label)
     layout.warn_if_unused(rows.labels)
-    rows = _fresh_rows(rows, file, folder)
-    _check_enough(rows, promise, layout.oos_label)
+    rows = fresh_rows(rows, file, folder)
+    check_enough_rows(rows, promise, layout.oos_label)
 
     student = load_classifier(folder, local_flags)
     before: list[object] = [student.threshold, student.set_rule]

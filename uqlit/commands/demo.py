@@ -50,7 +50,7 @@ def _distill_reviews(out: Path, model: str | None, flags: ModelFlags) -> None:
 
 # %% ../../nbs/internals/commands/demo.ipynb #e7dfdb7a
 def _show_student(out: Path, device: str) -> None:
-    from uqlit.commands.measuring import load_classifier
+    from uqlit.commands.models import load_classifier
 
     texts = [
         "Best purchase I have made all year.",

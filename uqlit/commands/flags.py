@@ -313,7 +313,7 @@ class LocalFlags(FlagGroup, title="Local models"):
     ] = "auto"
     dtype: Annotated[
         Literal["auto", "float32", "bfloat16", "float16"],
-        Option(help="auto: bfloat16 on a GPU, else float32."),
+        Option(help="auto: bfloat16 if the GPU or the CPU has it, else float32."),
     ] = "auto"
     trust_remote_code: Annotated[
         bool,

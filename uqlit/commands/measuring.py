@@ -15,25 +15,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-import uqlit
-from .flags import LocalFlags
-from .parsing import keywords
 from .plan import Rows, Unfamiliar
 from ..core.prediction import Prediction
 from ..core.rules import SetRule, Threshold, warn_if_shifted
 from ..core.status import report_status
-from ..core.storage import PathLike
 from ..core.texts import UNLABELLED, encode_labels, is_blank
 from ..evaluation.held_out import OUT_OF_SCOPE
 from ..metrics import SCORE_TITLES, evaluate, per_class
 from ..models.protocols import Distributed, Model, cache_of
 
 if TYPE_CHECKING:
-    from uqlit.students.classifier import Student
+    from uqlit.commands.models import AnyStudent
 
 # %% auto #0
 __all__ = ['Scores', 'Classifier', 'HasModel', 'Unwarned', 'Measured', 'measure', 'score_table', 'on_unfamiliar', 'ood_scores',
-           'unfamiliar_scores', 'decision_scores', 'load_classifier', 'evaluation_summary']
+           'unfamiliar_scores', 'decision_scores', 'evaluation_summary']
 
 # %% ../../nbs/internals/commands/measuring.ipynb #6c472326
 class Classifier(Protocol):
@@ -53,7 +49,7 @@ class HasModel(Protocol):
 class Unwarned(NamedTuple):
     "A student that does not warn of unfamiliar texts."
 
-    student: Student
+    student: AnyStudent
 
     def predict(self, texts: Iterable[str]) -> Prediction:
         prediction = self.student.predict_chunk(list(texts), self.student.task)
@@ -107,7 +103,7 @@ def score_table(columns: Mapping[str, Scores]) -> str:
     return table.to_string(col_space=9)
 
 # %% ../../nbs/internals/commands/measuring.ipynb #2befb0f0
-def on_unfamiliar(student: Student, other: Unfamiliar) -> dict[str, Prediction]:
+def on_unfamiliar(student: AnyStudent, other: Unfamiliar) -> dict[str, Prediction]:
     "The student's predictions of unfamiliar texts, by protocol."
     predictions = {}
     if other.texts:
@@ -200,7 +196,7 @@ def _test_sets(
 
 # %% ../../nbs/internals/commands/measuring.ipynb #19f362e8
 def decision_scores(
-    student: Student,
+    student: AnyStudent,
     prediction: Prediction,
     labels: list[str],
     oos_label: str | None = None,
@@ -225,13 +221,6 @@ def decision_scores(
     return records, paragraphs
 
 # %% ../../nbs/internals/commands/measuring.ipynb #478122ce
-def load_classifier(folder: PathLike, flags: LocalFlags) -> Student:
-    "The student in `folder`, which `check_kind` has found to be a classifier."
-    student = uqlit.load(folder, **keywords(flags, LocalFlags))
-    assert isinstance(student, uqlit.Student)
-    return student
-
-
 def _class_table(classes: Sequence[Mapping[str, object]]) -> str:
     table = pd.DataFrame(classes).set_index("label").rename_axis(None)
     table = table.astype({"precision": float, "recall": float})
@@ -247,7 +236,7 @@ def _heading(rows: Rows, scores: Scores, oos_label: str | None) -> str:
 
 
 def evaluation_summary(
-    student: Student,
+    student: AnyStudent,
     rows: Rows,
     unfamiliar: Unfamiliar,
     as_json: bool,

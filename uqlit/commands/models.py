@@ -14,24 +14,29 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from platformdirs import user_cache_path
 
+import uqlit
 from .flags import HostedFlags, LocalFlags, ModelFlags
 from .parsing import keywords
 from ..core.cache import Cache
 from ..core.messages import InputError, printable
+from ..core.storage import PathLike
 from ..models.cluster import Cluster
 from ..models.loading import DEFAULT_MODEL, ModelFactory, is_hosted
 from ..models.protocols import HOSTED, Model
 from ..students.folder import check_output_folder
 
 if TYPE_CHECKING:
+    from uqlit import ExportedStudent, Student
     from uqlit.models.hosted.connection import Usage
 
+    AnyStudent = Student | ExportedStudent
+
 # %% auto #0
-__all__ = ['Name', 'parse_extra', 'check_model_flags', 'check_out_folder', 'estimate', 'Models']
+__all__ = ['Name', 'parse_extra', 'check_model_flags', 'check_out_folder', 'estimate', 'Models', 'load_classifier']
 
 # %% ../../nbs/internals/commands/models.ipynb #b331d066
 def parse_extra(text: str | None) -> Any:
@@ -71,11 +76,6 @@ def check_model_flags(flags: ModelFlags, hosted: bool, out: Path | None) -> None
 def check_out_folder(out: Path, cache: Path | None = None) -> None:
     "Refuse an `out` in which a command cannot save a student."
     check_output_folder(out)
-    if Path.cwd().resolve().is_relative_to(out.resolve()):
-        raise InputError(
-            f"Saving replaces the folder {out.resolve()}, and you are in it. "
-            "Name another with --out, or run this from outside it."
-        )
     if cache and cache.expanduser().resolve().is_relative_to(out.resolve()):
         raise InputError(
             f"The cache {cache} is inside {out}, which is replaced on saving. "
@@ -211,3 +211,9 @@ class Models(ModelFlags):
 
 def _was_used(cache: Cache) -> bool:
     return bool(cache.added or cache.found)
+
+# %% ../../nbs/internals/commands/models.ipynb #06cfa9ad
+def load_classifier(folder: PathLike, flags: LocalFlags) -> AnyStudent:
+    "The student in `folder`, which `check_kind` has found to be a classifier."
+    student = uqlit.load(folder, **keywords(flags, LocalFlags))
+    return cast("AnyStudent", student)

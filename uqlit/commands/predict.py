@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from .flags import LocalFlags
-from .measuring import load_classifier
-from .models import Models
+from .models import Models, load_classifier
 from .parsing import keywords
 from ..core.messages import progress
 from ..core.rules import warn_if_shifted
@@ -28,7 +27,7 @@ from ..models.cluster import Cluster, Start, spread
 from ..students.folder import check_kind, student_folder
 
 if TYPE_CHECKING:
-    from uqlit import Student
+    from uqlit.commands.models import AnyStudent
 
 # %% auto #0
 __all__ = ['CHUNK_ROWS', 'texts_in', 'as_predictor', 'load_predictor', 'predicted', 'run_predict']
@@ -44,7 +43,7 @@ def texts_in(source: Source, size: int = CHUNK_ROWS) -> Iterator[list[str]]:
         yield as_texts(cells, f"texts in {source.path}", chunk.index[0])
 
 # %% ../../nbs/internals/commands/predict.ipynb #38834dd8
-def as_predictor(student: Student) -> Callable[[list[str]], pd.DataFrame]:
+def as_predictor(student: AnyStudent) -> Callable[[list[str]], pd.DataFrame]:
     "A function that gives the columns of `student` for some texts."
     merged = student.merge()
     return lambda texts: merged.predict_chunk(texts, merged.task).to_frame()

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     )
 
 # %% auto #0
-__all__ = ['NO_ENCODER', 'Training', 'check_training', 'check_shares', 'make_teacher', 'named_backbone']
+__all__ = ['NO_ENCODER', 'Training', 'check_training', 'check_shares', 'make_teacher', 'load_backbone', 'named_backbone']
 
 # %% ../../nbs/internals/commands/teaching.ipynb #56823ba3
 NO_ENCODER = "none"
@@ -110,6 +110,7 @@ class Training:
             rows.labels,
             backbone=backbone,
             device=models.device,
+            dtype=models.dtype,
             cache=models.factory.shared_cache,
             seed=self.seed,
             **keywords(self.student_flags),
@@ -193,7 +194,7 @@ def make_teacher(training: Training, task: Task, models: Models) -> AnyTeacher:
     return _blended(prompts, training, models.device) if training.blends else prompts
 
 # %% ../../nbs/internals/commands/teaching.ipynb #46e4ceca
-def named_backbone(training: Training, job: Plan, models: Models) -> Model | str | None:
+def load_backbone(training: Training, models: Models) -> Model | str | None:
     "A language model, the name of an encoder, or `None` for the teacher's own."
     from uqlit.models.local.encoders import is_encoder
 
@@ -201,14 +202,21 @@ def named_backbone(training: Training, job: Plan, models: Models) -> Model | str
     if name and not is_encoder(name):
         return models.load(name)
     if name or training.kind == "embeddings":
-        if job.unfamiliar.task:
-            raise InputError(
-                "An encoder student reads no prompt, so it cannot change its task. "
-                "Leave --ood-task out."
-            )
         return name
     if is_hosted(training.model):
         return models.load(None)
     if models.ray:
         return models.load(training.model)
     return None
+
+
+def named_backbone(training: Training, job: Plan, models: Models) -> Model | str | None:
+    "The same, if its student can do all that `job` asks."
+    backbone = load_backbone(training, models)
+    is_own_encoder = backbone is None and training.kind == "embeddings"
+    if job.unfamiliar.task and (is_own_encoder or isinstance(backbone, str)):
+        raise InputError(
+            "An encoder student reads no prompt, so it cannot change its task. "
+            "Leave --ood-task out."
+        )
+    return backbone

@@ -28,6 +28,7 @@ from ..core.messages import InputError, progress, warn
 from ..core.storage import PathLike
 from ..core.texts import fold, is_blank
 from ..core.verdicts import as_verdicts
+from ..data.cells import Cell, stored_value
 from ..data.tables import Source, find_column, get_column
 from ..models.answers import as_chat, question_of, row_seeds
 from ..models.cluster import Start, spread
@@ -88,6 +89,11 @@ def _logs_in(table: pd.DataFrame, path: PathLike) -> Iterator[dict[str, object]]
         yield {name: cell for name, cell in zip(names, cells) if not is_blank(cell)}
 
 # %% ../../nbs/internals/commands/trust.ipynb #08255beb
+def _as_read(cell: object) -> object:
+    "`cell` without its stored value, so that the scores belong to the text itself."
+    return str(cell) if isinstance(cell, Cell) else cell
+
+
 def _is_unanswered(row: Row) -> bool:
     return row.status == "ok" and row.response is None
 
@@ -96,7 +102,7 @@ def _is_rewritten(cell: object, row: Row) -> bool:
     "Whether a prompt's cell holds something else than the prompt, such as a log."
     if row.prompt is None:
         return isinstance(cell, list | dict)
-    return row.prompt != cell
+    return row.prompt != stored_value(cell)
 
 
 class Prompts:
@@ -155,7 +161,7 @@ class Prompts:
         if any(map(_is_rewritten, prompts, chunk.rows)):
             self.rewritten.add("prompt")
         for cell, row in zip(responses, chunk.rows):
-            if not is_blank(cell) and str(cell) != row.response:
+            if not is_blank(cell) and str(stored_value(cell)) != row.response:
                 self.rewritten.add("response")
 
     def _cells(self, table: pd.DataFrame) -> tuple[list[object], list[object]]:
@@ -168,6 +174,8 @@ class Prompts:
     def read(self, table: pd.DataFrame) -> list[Row]:
         "The rows in a part of the file."
         prompts, responses = self._cells(table)
+        prompts = list(map(_as_read, prompts))
+        responses = list(map(_as_read, responses))
         return list(map(read_cells, prompts, responses, _logs_in(table, self.origin)))
 
     def chunks(self, size: int = 2048) -> Iterator[PromptRows]:
@@ -283,7 +291,9 @@ def load_judge(models: Models, name: str | None) -> Judge:
     "The judge called `name`."
     from uqlit.trust.local_judges import as_judge
 
-    return as_judge(name, models.device, models.factory.shared_cache, models.load)
+    return as_judge(
+        name, models.device, models.factory.shared_cache, models.load, models.dtype
+    )
 
 
 def _load_scorer(

@@ -23,6 +23,7 @@ from ..core.texts import text_hash
 from uqlit.data.writers import (
     check_output_file,
     column_types,
+    json_rows,
     side_by_side,
     write_parquet,
     write_text,
@@ -100,7 +101,7 @@ def _lines(scored: Scored, threshold: Threshold | None) -> Iterator[str]:
     for chunk, scores in scored:
         no_results = pd.DataFrame(index=chunk.fields.index)
         table = side_by_side(chunk.fields, no_results)  # renames repeated columns
-        rows = (dict(zip(table.columns, row)) for row in table.to_numpy())
+        rows = json_rows(table) if len(table.columns) else [{}] * len(table)
         yield "".join(
             to_line(answer, scores.settings, fields, threshold)
             for answer, fields in zip(scores, rows)

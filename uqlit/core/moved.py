@@ -195,7 +195,7 @@ MOVED: dict[str, dict[str, str]] = {
     "lora_body": {
         "students.body": "Body",
         "students.lora": "with_spans LoraBody",
-        "students.loading": "read_lora_body",
+        "students.kinds": "read_lora_body",
     },
     "messages": {
         "core.messages": (
@@ -262,10 +262,10 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "outputs": {
         "data.writers": (
-            "TABLES side_by_side without_nan to_json defuse_formula as_text "
-            "column_types write_parquet write_workbook check_output_file write_text "
-            "write_table"
+            "TABLES side_by_side without_nan to_json as_text column_types "
+            "write_parquet write_workbook check_output_file write_text write_table"
         ),
+        "data.cells": "defuse_formula",
     },
     "papers.classifiers": {
         "papers.distillation_study": (
@@ -293,13 +293,16 @@ MOVED: dict[str, dict[str, str]] = {
         ),
     },
     "records": {
-        "data.records": (
-            "Column Record TOP=TOP_ROWS HUB reading=explain_read_errors lines_of "
-            "read_text header_in=find_header no_column under=as_record "
-            "delimited=delimited_records plain=txt_records workbook=workbook_records "
-            "json_objects json_lines=jsonl_records json_file=json_records "
-            "parquet=parquet_records hub=hub_records records_of"
+        "data.cells": (
+            "Column Record TOP=TOP_ROWS header_in=find_header no_column under=as_record"
         ),
+        "data.records": (
+            "HUB reading=explain_read_errors lines_of read_text "
+            "delimited=delimited_records plain=txt_records json_objects "
+            "json_lines=jsonl_records json_file=json_records parquet=parquet_records "
+            "hub=hub_records records_of"
+        ),
+        "data.workbooks": "workbook=workbook_records",
     },
     "report": {
         "evaluation.findings": "Findings least_certain",

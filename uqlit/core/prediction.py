@@ -7,21 +7,42 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, as_floats
 
 # %% auto #0
-__all__ = ['Prediction']
+__all__ = ['index_of', 'Prediction']
 
 # %% ../../nbs/internals/core/prediction.ipynb #f92d545a
 def _shortened(text: str, length: int = 60) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 # %% ../../nbs/internals/core/prediction.ipynb #6316c9b2
+def _positions(rows: int | slice | ArrayLike, count: int) -> NDArray[np.int64]:
+    numbers = np.arange(count)
+    if isinstance(rows, slice):
+        return numbers[rows]
+    wanted = np.atleast_1d(rows)
+    return numbers[wanted] if len(wanted) else numbers[:0]
+
+
+def _take(values: Any, rows: NDArray[np.int64]) -> Any:
+    "Some rows of a field, which is an array, a list, an index or `None`."
+    if isinstance(values, Sequence):
+        return [values[row] for row in rows]
+    return None if values is None else values[rows]
+
+
+def index_of(texts: object) -> pd.Index | None:
+    "The index of `texts`, if they are a Series."
+    return texts.index if isinstance(texts, pd.Series) else None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
     "Class probabilities and their uncertainty, one row per text."
@@ -39,6 +60,7 @@ class Prediction:
     # from a student: is the text unlike those that it learned from?
     unfamiliar: NDArray[np.bool_] | None = None
     novelty: Floats | None = None  # the score behind that flag, which is set above 1
+    index: pd.Index | None = None  # of the texts, if they came as a Series
 
     @property
     def confidence(self) -> Floats:
@@ -74,10 +96,19 @@ class Prediction:
             ]
         if self.unfamiliar is not None:
             columns["unfamiliar"] = self.unfamiliar
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, index=self.index)
 
     def __len__(self) -> int:
         return len(self.probs)
+
+    def __getitem__(self, rows: int | slice | ArrayLike) -> Prediction:
+        "The rows at some positions, or under a mask. They keep their index."
+        chosen = _positions(rows, len(self))
+        index = pd.RangeIndex(len(self)) if self.index is None else self.index
+        by_row = {**vars(self), "index": index}
+        del by_row["classes"]
+        subset = {name: _take(values, chosen) for name, values in by_row.items()}
+        return Prediction(self.classes, **subset)
 
     def _summary(self) -> pd.DataFrame:
         return self.to_frame().drop(columns=[f"p_{name}" for name in self.classes])

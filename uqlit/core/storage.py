@@ -8,6 +8,7 @@ from __future__ import annotations
 import errno
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -66,6 +67,8 @@ def new_file(path: PathLike) -> Iterator[Path]:
     target = Path(path).resolve()
     with draft_of(target) as draft:
         yield draft
+        if target.exists():
+            shutil.copymode(target, draft)  # a private file stays private
         draft.replace(target)
 
 # %% ../../nbs/internals/core/storage.ipynb #190bcd84

@@ -13,7 +13,8 @@ from ..core import limits
 from ..core.messages import InputError
 from ..core.storage import PathLike
 from ..core.texts import fold
-from .records import Column, Record, no_column, records_of
+from .cells import Column, Record, no_column
+from .records import records_of
 
 # %% auto #0
 __all__ = ['find_column', 'get_column', 'Source', 'read_table']

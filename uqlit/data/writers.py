@@ -5,11 +5,14 @@
 # %% ../../nbs/internals/data/writers.ipynb #546b9e45
 from __future__ import annotations
 
+import csv
+import io
 import json
 import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,13 +24,15 @@ from pyarrow.parquet import ParquetWriter
 from ..core import limits
 from ..core.messages import InputError, check_choice, printable
 from ..core.storage import check_writable, new_file
+from .cells import Cell, defuse_formula, stored_value
+from .replacing import check_nothing_lost
 from .tables import Source
 
 if TYPE_CHECKING:
     from openpyxl.worksheet.worksheet import Worksheet
 
 # %% auto #0
-__all__ = ['TABLES', 'side_by_side', 'without_nan', 'to_json', 'defuse_formula', 'as_text', 'column_types', 'write_parquet',
+__all__ = ['TABLES', 'side_by_side', 'without_nan', 'to_json', 'json_rows', 'as_text', 'column_types', 'write_parquet',
            'write_workbook', 'check_output_file', 'write_text', 'write_table']
 
 # %% ../../nbs/internals/data/writers.ipynb #a5c20442
@@ -41,6 +46,17 @@ def side_by_side(inputs: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
     left = inputs.set_axis(names, axis=1)
     right = results.set_axis(inputs.index)
     return pd.concat([left, right], axis=1)
+
+# %% ../../nbs/internals/data/writers.ipynb #190daee7
+def _value(cell: object) -> object:
+    value = stored_value(cell)
+    if isinstance(value, int) and isinstance(cell, Cell) and cell != str(value):
+        return str(cell)
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def _is_infinite(value: object) -> bool:
+    return isinstance(value, float) and math.isinf(value)
 
 # %% ../../nbs/internals/data/writers.ipynb #cee894e7
 def without_nan(value: object) -> Any:
@@ -58,31 +74,36 @@ def to_json(value: object) -> str:
     "`value` as JSON, on one line."
     return json.dumps(without_nan(value), ensure_ascii=False, default=str)
 
-# %% ../../nbs/internals/data/writers.ipynb #9fb6d7aa
-_FORMULA_START = re.compile(r"\s*[=+\-@]")
-_SIGNED_NUMBER = re.compile(r"\s*[+-][\d.,]+([eE][+-]?\d+)?\s*")
 
-
-def defuse_formula(value: object) -> object:
-    "`value`, marked as text if a spreadsheet would run it."
-    if not isinstance(value, str):
-        return value
-    if _FORMULA_START.match(value) and not _SIGNED_NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
+def json_rows(chunk: pd.DataFrame) -> Iterator[dict[str, object]]:
+    "Each row of `chunk`, ready for `to_json`."
+    for row in chunk.to_dict("records"):
+        yield {
+            str(name): str(cell) if _is_infinite(cell) else _value(cell)
+            for name, cell in row.items()
+        }
 
 # %% ../../nbs/internals/data/writers.ipynb #30f0e212
-def _delimited_cell(value: object) -> object:
+def _delimited_cell(cell: object) -> object:
+    value = None if cell is pd.NA else _value(cell)
     if isinstance(value, list | dict):
         value = to_json(value)
     return defuse_formula(value)
 
 
+def _as_line(row: Iterable[object], separator: str) -> str:
+    # `csv` quotes only the line breaks that it would end a line with.
+    line = io.StringIO()
+    writer = csv.writer(line, delimiter=separator, lineterminator="\r\n")
+    writer.writerow(map(_delimited_cell, row))
+    return line.getvalue().removesuffix("\r\n") + "\n"
+
+
 def _as_delimited(chunk: pd.DataFrame, separator: str, header: bool) -> str:
-    names = [defuse_formula(name) for name in chunk.columns]
-    cells = [list(map(_delimited_cell, row)) for row in chunk.to_numpy(object)]
-    table = pd.DataFrame(cells, columns=names, dtype=object)
-    return table.to_csv(index=False, header=header, sep=separator, lineterminator="\n")
+    rows = chunk.to_numpy(object).tolist()
+    if header:
+        rows.insert(0, chunk.columns)
+    return "".join(_as_line(row, separator) for row in rows)
 
 
 def as_text(chunks: Iterable[pd.DataFrame], kind: str) -> Iterator[str]:
@@ -90,7 +111,7 @@ def as_text(chunks: Iterable[pd.DataFrame], kind: str) -> Iterator[str]:
     separator = "\t" if kind == ".tsv" else ","
     for number, chunk in enumerate(chunks):
         if kind == ".jsonl":
-            yield "".join(to_json(row) + "\n" for row in chunk.to_dict("records"))
+            yield "".join(to_json(row) + "\n" for row in json_rows(chunk))
         else:
             yield _as_delimited(chunk, separator, header=number == 0)
 
@@ -101,6 +122,8 @@ def _widened(current: pa.DataType | None, values: list[object]) -> pa.DataType |
         return None
     try:
         needed = pa.array(values).type
+        if any(isinstance(value, pd.Timestamp) for value in values):
+            needed = pa.timestamp("ns", needed.tz)
         schemas = [pa.schema({"column": current}), pa.schema({"column": needed})]
         unified = pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except (pa.ArrowException, OverflowError):
@@ -110,30 +133,55 @@ def _widened(current: pa.DataType | None, values: list[object]) -> pa.DataType |
     return unified
 
 
+def _kind(value: object) -> type:
+    "The type of `value`, where an integer is a float if a float can hold it."
+    is_short = type(value) is int and abs(value) <= 2**53
+    return float if is_short else type(value)
+
+
+def _is_mixed(kinds: set[type], widest: pa.DataType) -> bool:
+    are_numbers_or_dates = pa.types.is_floating(widest) or pa.types.is_temporal(widest)
+    return are_numbers_or_dates and len(kinds - {type(None)}) > 1
+
+
 def column_types(chunks: Iterable[pd.DataFrame]) -> list[pa.DataType]:
     "The Arrow type of each column."
     types: list[pa.DataType | None] = []
+    kinds: list[set[type]] = []
     for chunk in chunks:
         if not types:
             types = [pa.null()] * len(chunk.columns)
-        columns = [values.tolist() for _, values in chunk.items()]
-        types = [_widened(kind, values) for kind, values in zip(types, columns)]
+            kinds = [set() for _ in types]
+        for place, (_, cells) in enumerate(chunk.items()):
+            values = list(map(_value, cells))
+            values = [value for value in values if value != ""]  # an empty cell
+            types[place] = _widened(types[place], values)
+            kinds[place].update(map(_kind, values))
     return [
-        pa.string() if kind is None or kind == pa.null() else kind for kind in types
+        pa.string() if kind in (None, pa.null()) or _is_mixed(seen, kind) else kind
+        for kind, seen in zip(types, kinds)
     ]
 
 # %% ../../nbs/internals/data/writers.ipynb #23c1751b
 def _string_cell(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    return to_json(value)
+    if isinstance(value, list | dict | bool):
+        return to_json(value)
+    return str(value)
+
+
+def _typed_cell(value: object) -> object:
+    if isinstance(value, list | dict):
+        return without_nan(value)
+    return None if value == "" else value
 
 
 def _as_arrow(chunk: pd.DataFrame, schema: pa.Schema) -> pa.Table:
-    columns = {name: without_nan(values.tolist()) for name, values in chunk.items()}
+    columns = {}
     for field in schema:
-        if field.type == pa.string():
-            columns[field.name] = [_string_cell(value) for value in columns[field.name]]
+        convert = _string_cell if field.type == pa.string() else _typed_cell
+        columns[field.name] = [convert(_value(cell)) for cell in chunk[field.name]]
     return pa.table(columns, schema)
 
 
@@ -151,21 +199,45 @@ def write_parquet(
         for chunk in chain([first], chunks):
             writer.write_table(_as_arrow(chunk, schema))
 
+# %% ../../nbs/internals/data/writers.ipynb #8ab7b892
+def _fits_a_sheet(value: object) -> bool:
+    if isinstance(value, datetime):
+        return value.year > 1900 and value == value.replace(microsecond=0, tzinfo=None)
+    if isinstance(value, date):
+        return value.year > 1900
+    if isinstance(value, int):
+        return abs(value) < 10**15
+    return isinstance(value, float) and math.isfinite(value)
+
 # %% ../../nbs/internals/data/writers.ipynb #88f4fedc
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)")
 
 
-def _sheet_cell(sheet: Worksheet, value: object) -> object:
-    from openpyxl.cell import WriteOnlyCell
-
-    if value is None or isinstance(value, int | float):
-        return value
+def _sheet_text(value: object) -> str:
     text = to_json(value) if isinstance(value, list | dict) else str(value)
     text = _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
     limits.SHEET_CELL.check(len(text), "A value")
-    cell = WriteOnlyCell(sheet, text)
-    cell.data_type = "s"  # a string, even if it looks like a formula
-    return cell
+    return text
+
+
+def _sheet_cell(sheet: Worksheet, cell: object) -> object:
+    from openpyxl.cell import WriteOnlyCell
+
+    if _value(cell) is None:
+        return None
+    value: Any = stored_value(cell)  # whatever openpyxl can store
+    number_format = cell.number_format if isinstance(cell, Cell) else None
+    if not number_format and not _fits_a_sheet(value):
+        written = WriteOnlyCell(sheet, _sheet_text(value))
+        written.data_type = "s"  # a string, even if it looks like a formula
+    elif type(value) in (int, float):
+        written = WriteOnlyCell(sheet, repr(value))  # openpyxl would round it
+        written.data_type = "n"
+    else:
+        written = WriteOnlyCell(sheet, value)
+    if number_format:
+        written.number_format = number_format
+    return written
 
 
 def write_workbook(chunks: Iterable[pd.DataFrame], path: Path) -> None:
@@ -179,7 +251,7 @@ def write_workbook(chunks: Iterable[pd.DataFrame], path: Path) -> None:
         if number == 0:
             rows.insert(0, list(chunk.columns))
         for row in rows:
-            sheet.append([_sheet_cell(sheet, value) for value in without_nan(row)])
+            sheet.append([_sheet_cell(sheet, cell) for cell in row])
     book.save(path)
 
 # %% ../../nbs/internals/data/writers.ipynb #442f641e
@@ -195,6 +267,7 @@ def check_output_file(
     extension = path.suffix.lower()
     check_choice(f"type of output file {path.name}:", extension, kinds)
     check_writable(path)
+    check_nothing_lost(path, source)
     if source and extension == ".xlsx":
         limits.SHEET_ROWS.check(source.rows, source.path)
         limits.SHEET_CELL.check(source.longest, source.path)

@@ -17,7 +17,7 @@ from sklearn.preprocessing import Normalizer, normalize
 
 from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, progress
-from ..core.prediction import Prediction
+from ..core.prediction import Prediction, index_of
 from ..core.storage import PathLike
 from ..core.texts import UNLABELLED, as_texts, encode_labels, is_blank
 from ..entropy import entropy
@@ -206,4 +206,5 @@ class EmbeddingBaseline:
             epistemic=unknown,
             status=["empty" if is_empty else "ok" for is_empty in blank],
             texts=rows,
+            index=index_of(texts),
         )

@@ -20,7 +20,7 @@ HOSTED = "openai:"  # how the name of a model on a server begins
 
 # %% auto #0
 __all__ = ['HOSTED', 'LabelScores', 'Model', 'Writer', 'WhiteBox', 'Reader', 'Versioned', 'Trainable', 'Remote', 'Distributed',
-           'Cached', 'cache_of']
+           'Cached', 'cache_of', 'dtype_of']
 
 # %% ../../nbs/internals/models/protocols.ipynb #967bec8b
 class LabelScores(NamedTuple):
@@ -140,3 +140,10 @@ class Cached(Protocol):
 def cache_of(model: object) -> Cache | None:
     "The cache in which `model` keeps its results, if it has one."
     return model.cache if isinstance(model, Cached) else None
+
+# %% ../../nbs/internals/models/protocols.ipynb #4b67b4bf
+def dtype_of(model: object) -> str:
+    "The type of the weights of `model`, or auto if it has none here."
+    if not isinstance(model, Trainable):
+        return "auto"
+    return str(model.net.dtype).removeprefix("torch.")

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -44,6 +45,11 @@ class Body(nn.Module):
 
     def prepare(self, pooled: Tensor, probs: Tensor) -> None:
         "Look at the training texts' features and targets, before any training."
+
+    @contextmanager
+    def being_trained(self, dtype: str = "float32") -> Iterator[None]:
+        "Be faster on texts that are read again and again. `dtype` is for an encoder."
+        yield
 
     def merge(self) -> None:
         "Become faster at predicting, at the price of learning no more."

@@ -19,21 +19,19 @@ from torch import Tensor
 import uqlit
 from .. import dirichlet
 from ..core.arrays import Floats, as_floats
-from ..core.messages import InputError, progress
+from ..core.messages import progress
 from ..core.prediction import Prediction
 from ..core.processes import is_main_process
-from ..core.rules import SetRule, Threshold, warn_if_other_score, warn_if_shifted
-from ..core.status import report_status
 from ..core.storage import PathLike, write_json
-from ..core.texts import as_texts
 from ..data.task import Task
 from ..entropy import entropy
 from ..models.local.model import evaluating, row_status
 from ..models.local.readout import Readout
 from .body import Body
 from .card import write_card
+from .deciding import Deciding
 from .familiarity import fade, unfamiliarity_at
-from .folder import MANIFEST, Manifest, new_folder
+from .folder import MANIFEST, Manifest, new_folder, register_pipeline
 from .heads import Head, make_head
 from .neighbours import Neighbours
 from .training import Epoch
@@ -117,14 +115,13 @@ def _faded(prediction: Prediction, novelty: Floats) -> Prediction:
     return replace(prediction, alpha0=alpha0, aleatoric=aleatoric, epistemic=epistemic)
 
 # %% ../../nbs/internals/students/classifier.ipynb #3fc2917f
-class Student:
+class Student(Deciding):
     "A one-pass classifier that knows its uncertainty. Made by `distill` or `load`."
 
     neighbours: Neighbours | None = None  # of its training texts
 
     def __init__(self, body: Body, task: Task, settings: HeadSettings) -> None:
-        self.task = task
-        self.classes = list(task.labels)
+        super().__init__(task)
         self._body = body
         self._settings = settings
         hidden_size, pooled_size = body.sizes
@@ -137,8 +134,6 @@ class Student:
             alpha0=settings.alpha0,
         )
         self.history_: list[Epoch] = []
-        self.threshold = None
-        self.set_rule: SetRule | None = None
 
     def __repr__(self) -> str:
         head = self._settings.head
@@ -158,21 +153,6 @@ class Student:
     def head_settings(self) -> HeadSettings:
         return self._settings
 
-    @property
-    def threshold(self) -> Threshold | None:
-        "The confidence above which a row is accepted, unless it is unfamiliar."
-        threshold: Threshold | None = vars(self)["threshold"]
-        return threshold
-
-    @threshold.setter
-    def threshold(self, threshold: Threshold | None) -> None:
-        warn_if_other_score(
-            threshold,
-            "Give `choose_threshold` the prediction itself. To reject unfamiliar "
-            "rows, use the column `unfamiliar`: a threshold never accepts them.",
-        )
-        vars(self)["threshold"] = threshold  # where pickles have it
-
     def learn_familiar(self, pooled: Tensor, probs: Tensor | ArrayLike) -> None:
         "Keep what the trained student's features of its training texts look like."
         pooled = pooled.detach().cpu()
@@ -187,18 +167,7 @@ class Student:
         task: Task | None = None,
     ) -> Prediction:
         "Classify `texts`, with one pass over each."
-        task = self.task if task is None else task.single_prompt(0)
-        if task != self.task and not self._body.prompted:
-            raise InputError(
-                "An encoder student reads no prompt, and knows only its own labels. "
-                "Leave the task out."
-            )
-        prediction = self.predict_chunk(as_texts(texts), task)
-        report_status(prediction.status)
-        if prediction.unfamiliar is not None:
-            scored = np.isfinite(prediction.total)
-            warn_if_shifted(int(prediction.unfamiliar.sum()), int(scored.sum()))
-        return prediction
+        return self._predict(texts, task, self._body.prompted)
 
     def predict_chunk(self, texts: Sequence[str], task: Task) -> Prediction:
         "Classify checked texts, and leave it to the caller to report their statuses."
@@ -213,17 +182,6 @@ class Student:
             prediction = _faded(prediction, prediction.novelty)
         return self._with_decisions(prediction)
 
-    def _with_decisions(self, prediction: Prediction) -> Prediction:
-        if self.threshold:
-            accept = self.threshold.accepts(prediction.confidence)
-            if prediction.unfamiliar is not None:
-                accept &= ~prediction.unfamiliar
-            prediction = replace(prediction, accept=accept)
-        if self.set_rule:
-            label_sets = self.set_rule.sets(prediction.probs, self.classes)
-            prediction = replace(prediction, label_sets=label_sets)
-        return prediction
-
     def merge(self) -> Self:
         """Fold a float32 language model's adapter into its weights.
         It predicts a little faster, and the same but for rounding."""
@@ -235,6 +193,10 @@ class Student:
         if is_main_process():
             with new_folder(folder) as draft:
                 write_student(self, draft)
+
+    def write_into(self, folder: Path) -> None:
+        "Write its files into an empty folder."
+        write_student(self, folder)
 
 # %% ../../nbs/internals/students/classifier.ipynb #5468ac98
 STUDENT_FORMAT = 2
@@ -256,10 +218,11 @@ def write_student(student: Student, folder: Path) -> None:
         "task": vars(student.task),
         "head": asdict(student.head_settings),
         "history": [epoch._asdict() for epoch in history],
-        "threshold": student.threshold and asdict(student.threshold),
-        "set_rule": student.set_rule and asdict(student.set_rule),
+        **student.stored_rules(),
     }
     write_json(folder / MANIFEST, manifest)
+    if not student.body.prompted:
+        register_pipeline(folder / "encoder", student.classes)
     on_card = ("task", "head", "threshold", "set_rule", "uqlit")
     facts = {key: manifest[key] for key in on_card}
     write_card(folder, student.body.name, facts, classifier=True)
@@ -274,6 +237,5 @@ def read_student(folder: Path, manifest: Manifest, body: Body) -> Student:
         student.neighbours = Neighbours(*(state.pop(_NEIGHBOURS + n) for n in names))
     student.head.load_state_dict(state)
     student.history_ = [Epoch(**epoch) for epoch in manifest["history"]]
-    student.threshold = manifest["threshold"] and Threshold(**manifest["threshold"])
-    student.set_rule = manifest["set_rule"] and SetRule(**manifest["set_rule"])
+    student.restore_rules(manifest)
     return student

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -26,7 +27,13 @@ from ..core.texts import as_texts, copy_groups, copy_key, encode_labels
 from ..data.task import Task
 from ..models.loading import as_model, load_model
 from ..models.local.encoders import is_encoder
-from ..models.local.loading import DEFAULT_MODEL, fingerprint, locate
+from uqlit.models.local.loading import (
+    DEFAULT_MODEL,
+    fingerprint,
+    locate,
+    pick_device,
+    pick_dtype,
+)
 from ..models.local.readout import Readout
 from ..models.local.tokens import Query
 from ..models.protocols import Model, Trainable, cache_of
@@ -111,14 +118,18 @@ def student_task(teacher: Teacher, task: Task | None) -> Task:
 
 # %% ../../nbs/12_distillation.ipynb #7cbc0e1b
 def make_body(
-    backbone: Model | PathLike, recipe: str, classes: int, device: str
+    backbone: Model | PathLike,
+    recipe: str,
+    classes: int,
+    device: str,
+    dtype: str = "auto",
 ) -> tuple[Body, object]:
     "The student's body, and its identity: all that fixes its starting weights."
     if isinstance(backbone, str | os.PathLike):
         if is_encoder(backbone):
             body = load_encoder_body(backbone, classes, device)
             return body, (fingerprint(*locate(backbone, None)), body.pooler.describe())
-        backbone = load_model(backbone, device=device)
+        backbone = load_model(backbone, dtype, device=device)
     base = require_local(as_model(backbone))
     return LoraBody(base, upper_half=recipe == "default"), base.identity
 
@@ -131,15 +142,19 @@ def usual_backbone(teacher: Teacher) -> Model | PathLike:
 
 
 def body_for(
-    teacher: Teacher, backbone: Model | PathLike, recipe: str, device: str
+    teacher: Teacher,
+    backbone: Model | PathLike,
+    recipe: str,
+    device: str,
+    dtype: str = "auto",
 ) -> tuple[Body, object]:
     "As `make_body`, with what can be copied from the teacher."
     if not isinstance(teacher, HasEncoder) or recipe == "paper":
-        return make_body(backbone, recipe, len(teacher.classes), device)
+        return make_body(backbone, recipe, len(teacher.classes), device, dtype)
     encoder = (fingerprint(*locate(teacher.body.name, None)), teacher.mix_)
     if str(backbone) == teacher.body.name:
         return copy.deepcopy(teacher.body), encoder
-    body, identity = make_body(backbone, recipe, len(teacher.classes), device)
+    body, identity = make_body(backbone, recipe, len(teacher.classes), device, dtype)
     if body.prompted:
         body = paired_with(body, teacher, teacher.classes)
     return body, identity and (identity, encoder)
@@ -350,6 +365,7 @@ def distill(
     learning_rate: float | None = None,
     batch_size: int = 8,
     device: str = "auto",  # of a backbone that is given by name
+    dtype: str = "auto",  # of such a backbone, and of an encoder's training steps
     # to resume from; by default the backbone's or the teacher's
     cache: PathLike | Cache | None = None,
     seed: int = 0,
@@ -372,7 +388,7 @@ def distill(
     y = encode_labels(labels, teacher.classes, len(texts))
 
     with seeded(seed):
-        body, identity = body_for(teacher, backbone, recipe, device)
+        body, identity = body_for(teacher, backbone, recipe, device, dtype)
     student = Student(body, task, HeadSettings(head, recipe, alpha0))
     if epochs == 0:
         return student
@@ -394,16 +410,19 @@ def distill(
             adopt(student, teacher, usable, targets, seed)
             return student
 
+    if not body.prompted and pick_dtype(dtype, pick_device(device)) == torch.bfloat16:
+        identity = identity and (identity, "bfloat16")
     checkpoint = _checkpoint(cache, identity, data, student.head_settings, schedule)
-    objective, pooled = build_objective(
-        student,
-        queries=data.queries,
-        members=data.members[data.usable],
-        weights=data.weights,
-        y=data.y[data.usable],
-        schedule=schedule,
-        groups=copy_groups(usable),
-        held_out=out_of_fold(teacher, usable),
-    )
-    train_student(student, objective, pooled, schedule, checkpoint)
+    with body.being_trained(dtype):
+        objective, pooled = build_objective(
+            student,
+            queries=data.queries,
+            members=data.members[data.usable],
+            weights=data.weights,
+            y=data.y[data.usable],
+            schedule=schedule,
+            groups=copy_groups(usable),
+            held_out=out_of_fold(teacher, usable),
+        )
+        train_student(student, objective, pooled, schedule, checkpoint)
     return student

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..core.storage import PathLike
 from ..core.texts import is_blank
 from ..data.task import Task
 from ..models.local.encoders import load_encoder, read_pretrained
+from ..models.local.loading import pick_dtype
 from ..models.local.memory import by_length, within_memory
 from ..models.local.model import evaluating, row_status
 from ..models.local.readout import Readout, batch_passes, padded
@@ -87,6 +89,7 @@ class EncoderBody(Body):
     "An encoder with a classifier on top."
 
     prompted = False
+    _in_bfloat16 = False  # are the products of a training step?
 
     def __init__(
         self,
@@ -146,8 +149,19 @@ class EncoderBody(Body):
 
     def forward(self, queries: Sequence[Query]) -> Readout:
         batch = padded([query.context for query in queries], self.net.device)
-        states = self.net(**batch).last_hidden_state
-        return self.readout(self.pooler(states, batch["attention_mask"]), queries)
+        is_halved = self.training and self._in_bfloat16
+        with torch.autocast(self.net.device.type, torch.bfloat16, enabled=is_halved):
+            states = self.net(**batch).last_hidden_state
+        pooled = self.pooler(states.float(), batch["attention_mask"])
+        return self.readout(pooled, queries)
+
+    @contextmanager
+    def being_trained(self, dtype: str = "float32") -> Iterator[None]:
+        self._in_bfloat16 = pick_dtype(dtype, self.net.device) == torch.bfloat16
+        try:
+            yield
+        finally:
+            self._in_bfloat16 = False
 
     def readout(self, pooled: Tensor, queries: Sequence[Query | None]) -> Readout:
         "The readout of `queries`, whose embeddings are `pooled`."
@@ -201,6 +215,9 @@ def read_encoder(
     folder: Path, device: torch.device
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     "The encoder that was saved in a student's `folder`, and its tokenizer."
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        if not (folder / "encoder" / name).is_file():  # transformers would make it up
+            raise FileNotFoundError(f"encoder/{name} is missing")
     return read_pretrained(folder / "encoder", device, saved_student=True)
 
 

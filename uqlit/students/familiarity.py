@@ -86,10 +86,10 @@ class Familiarity(nn.Module):
         self.cloud.fit(states)
 
     def forward(self, states: Tensor) -> Tensor:
-        median, high = self.marks.tolist()
-        if high <= median:  # not fitted
-            return self.marks.new_zeros(len(states))
-        return unfamiliarity_at((self.cloud(states) - median) / (high - median))
+        median, high = self.marks
+        z = (self.cloud(states) - median) / (high - median)
+        is_fitted = high > median
+        return torch.where(is_fitted, unfamiliarity_at(z), 0.0)
 
 
 def fade(alpha0: Tensor, unfamiliarity: Tensor) -> Tensor:

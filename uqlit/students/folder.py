@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from ..core.messages import InputError
-from ..core.storage import PathLike, check_writable, draft_of
+from ..core.storage import PathLike, check_writable, draft_of, write_json
 
 # %% auto #0
 __all__ = ['MANIFEST', 'CARD', 'Manifest', 'check_output_folder', 'signed', 'new_folder', 'student_folder', 'read_manifest',
-           'check_kind']
+           'check_kind', 'register_pipeline']
 
 # %% ../../nbs/internals/students/folder.ipynb #9ca20efa
 MANIFEST = "uqlit.json"
@@ -34,6 +34,11 @@ def check_output_folder(path: PathLike) -> None:
         raise InputError(
             f"{folder} exists and is not a uqlit output. "
             "Choose a new or an empty folder."
+        )
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise InputError(
+            f"Saving replaces the folder {folder.resolve()}, and you are in it. "
+            "Name another, or run this from outside it."
         )
     check_writable(folder)
 
@@ -64,6 +69,8 @@ _OF_ONE_STUDENT = {
     "encoder",
     "splitter",
     "head.safetensors",
+    "model.onnx",
+    "tokenizer.json",
 }
 
 
@@ -76,6 +83,10 @@ def _copy_user_files(old: Path, new: Path) -> None:
         return ours if Path(directory) == old else set()
 
     shutil.copytree(old, new, symlinks=True, ignore=ignored, dirs_exist_ok=True)
+    for file in new.rglob("*"):  # a private file stays private
+        earlier = old / file.relative_to(new)
+        if earlier.exists() and not file.is_symlink():
+            shutil.copymode(earlier, file)
 
 # %% ../../nbs/internals/students/folder.ipynb #f7bcd812
 def _aside(folder: Path) -> Path:
@@ -162,3 +173,17 @@ def check_kind(folder: PathLike, trust: bool = False, check: bool = False) -> Ma
     if (family == "trust", family == "check") != (trust, check):
         raise InputError(f"{folder} holds {_USES[family]}.")
     return manifest
+
+# %% ../../nbs/internals/students/folder.ipynb #db0a51a0
+def register_pipeline(encoder: Path, classes: list[str]) -> None:
+    "Make `transformers.pipeline` use the student whose encoder is saved here."
+    line = "from uqlit.students.pipeline import StudentPipeline  # noqa: F401\n"
+    (encoder / "student_pipeline.py").write_text(line, "utf-8")
+    config = json.loads((encoder / "config.json").read_text("utf-8"))
+    pipeline = {"impl": "student_pipeline.StudentPipeline", "pt": ["AutoModel"]}
+    config["custom_pipelines"] = dict.fromkeys(
+        ["text-classification", "sentiment-analysis"], pipeline
+    )
+    config["id2label"] = dict(enumerate(classes))
+    config["label2id"] = {name: number for number, name in enumerate(classes)}
+    write_json(encoder / "config.json", config)

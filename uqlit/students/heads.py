@@ -151,7 +151,7 @@ class SplitHead(ScaledSoftmaxHead):
     ) -> tuple[Tensor, Tensor]:
         log_mean, _ = super().forward(readout, own_labels)
         if self.alpha0 is not None:
-            return log_mean, log_mean.new_full((len(log_mean),), self.alpha0)
+            return log_mean, torch.full_like(log_mean[:, 0], self.alpha0)
         alpha0 = self._evidence(readout.hidden.detach(), log_mean.detach().exp())
         return log_mean, fade(alpha0, self.familiarity(readout.pooled))
 

@@ -7,56 +7,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING
 
-import torch
-from peft import LoraConfig, set_peft_model_state_dict
 from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from ..core.messages import InputError
-from ..core.storage import PathLike, check_format
-from ..models.loading import as_model
-from ..models.local.loading import pick_device
-from ..models.local.model import LocalModel
+from ..core.storage import PathLike
 from ..models.protocols import Model
-from .base import as_trained, load_base
-from uqlit.students.checker import (
-    CheckStudent,
-    read_reading_student,
-    read_rescoring_student,
-)
-from .classifier import STUDENT_FORMAT, Student, read_student
-from .encoder import read_encoder_body
-from .folder import MANIFEST, Manifest, read_manifest, student_folder
-from .lora import LoraBody, require_local
-from .paired import read_paired_body
-from .trust_predictor import TrustStudent, read_trust_student
+from .exported import EXPORTED, ExportedStudent, read_exported
+from .folder import MANIFEST, read_manifest, student_folder
+
+if TYPE_CHECKING:
+    from uqlit.students.checker import CheckStudent
+    from uqlit.students.classifier import Student
+    from uqlit.students.trust_predictor import TrustStudent
 
 # %% auto #0
-__all__ = ['read_lora_body', 'load']
-
-# %% ../../nbs/internals/students/loading.ipynb #79464a30
-def read_lora_body(folder: Path, base: LocalModel) -> LoraBody:
-    "The adapter in `folder`, on top of `base`."
-    weights = load_file(folder / "adapter" / "adapter_model.safetensors")
-    stored = LoraConfig.from_json_file(str(folder / "adapter" / "adapter_config.json"))
-    config = LoraConfig(
-        r=stored["r"],
-        lora_alpha=stored["lora_alpha"],
-        lora_dropout=stored["lora_dropout"],
-        target_modules=stored["target_modules"],
-    )
-    with torch.random.fork_rng([]):  # a new adapter draws random weights
-        body = LoraBody(base, config)
-    # PEFT's annotation of the result is not a type.
-    result: object = set_peft_model_state_dict(body.peft, weights)
-    missing, unexpected = cast(tuple[list[str], list[str]], result)
-    unmatched = [*unexpected, *(key for key in missing if ".default." in key)]
-    if unmatched:
-        raise ValueError(f"the adapter does not match the model at {unmatched[0]}")
-    return body
+__all__ = ['load']
 
 # %% ../../nbs/internals/students/loading.ipynb #32df21ea
 @contextmanager
@@ -91,41 +58,15 @@ def load(
     # the base model, if it is already loaded or has moved
     backbone: Model | PathLike | None = None,
     trust_remote_code: bool = False,  # allow the base model's own Python code to run
-) -> Student | TrustStudent | CheckStudent:
-    """Load a saved `Student`, `TrustStudent` or `CheckStudent`.
-    An encoder is whole in its folder, and takes only `device`."""
-
-    def base_model(saved: Manifest) -> Model:
-        if isinstance(backbone, Model):
-            return backbone
-        if backbone is not None:
-            saved = {**saved, "name": backbone, "revision": None}
-        return load_base(saved, device, dtype, trust_remote_code)
-
+) -> Student | ExportedStudent | TrustStudent | CheckStudent:
+    """Load a saved `Student`, `ExportedStudent`, `TrustStudent` or `CheckStudent`.
+    An encoder is whole in its folder, and takes only `device`.
+    An export runs on the CPU."""
     path = student_folder(folder)
     manifest = read_manifest(path)
-    check_format(manifest.get("format"), STUDENT_FORMAT, path)
+    if manifest.get("kind") == EXPORTED:
+        return read_exported(path, manifest)
+    from uqlit.students.kinds import read_by_kind  # which loads torch
+
     with _explaining_damage(path):
-        match manifest["kind"]:
-            case "trust-encoder":
-                return read_trust_student(path, manifest, pick_device(device))
-            case "encoder-classifier":
-                encoder = read_encoder_body(path, manifest, pick_device(device))
-                return read_student(path, manifest, encoder)
-            case "lora-classifier":
-                base = require_local(base_model(manifest["base"]))
-                base = as_trained(base, manifest["base"], path, backbone is not None)
-                lora = read_lora_body(path, base)
-                body = read_paired_body(path, manifest, lora, pick_device(device))
-                return read_student(path, manifest, body)
-            case "check-reader":
-                reader = require_local(base_model(manifest["base"]))
-                return read_reading_student(path, manifest, reader)
-            case "check-scores":
-                writer = None if backbone is None else as_model(backbone)
-                return read_rescoring_student(path, manifest, writer)
-            case kind:
-                raise InputError(
-                    f"{path} holds a student of the unknown kind {kind!r}. "
-                    "Upgrade uqlit."
-                )
+        return read_by_kind(path, manifest, device, dtype, backbone, trust_remote_code)

@@ -9,6 +9,7 @@ import copy
 import math
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from transformers.pytorch_utils import Conv1D
 from ..core.messages import InputError
 from ..data.task import Task
 from ..models.local.adapters import use_all_adapters
+from ..models.local.cpu import ThriftyDropout
+from ..models.local.memory import within_memory
 from ..models.local.model import LocalModel
 from uqlit.models.local.readout import (
     Readout,
@@ -35,6 +38,7 @@ from ..models.local.states import remove_state_hooks
 from ..models.local.tokens import Query, shared_length
 from ..models.protocols import Model
 from .body import Body, base_of
+from .frozen import FrozenHalf
 
 # %% auto #0
 __all__ = ['weight_sharing_copy', 'block_of', 'linear_layers', 'lora_targets', 'stop_dropout', 'require_local', 'check_trainable',
@@ -145,6 +149,9 @@ def adapted(
         warnings.filterwarnings("ignore", ".*(tie_word_embeddings|fan_in_fan_out).*")
         peft_model = get_peft_model(student.net, config)
     use_all_adapters(student.net, trained="default")
+    for layer in student.net.modules():
+        if upper_half and type(layer) is nn.Dropout:  # the paper's recipe keeps PEFT's
+            layer.__class__ = ThriftyDropout
     return student, peft_model.eval()
 
 # %% ../../nbs/11_lora_students.ipynb #19cbda4c
@@ -181,6 +188,7 @@ class LoraBody(Body):
     "A language model with an adapter."
 
     prompted = True
+    _frozen: FrozenHalf | None = None  # while it is being trained
 
     def __init__(
         self,
@@ -206,7 +214,24 @@ class LoraBody(Body):
     def read(
         self, queries: Sequence[Query | None]
     ) -> Iterator[tuple[list[int], Readout]]:
-        return self.model.read(queries)
+        if self._frozen is None or not self._frozen.blocks:
+            return self.model.read(queries)
+        filled = {row: query for row, query in enumerate(queries) if query}
+
+        def passes(left: list[int], budget: int) -> Iterator[tuple[list[int], Readout]]:
+            asked = [filled[row] for row in left]
+            for piece in self._pieces(asked, list(range(len(left))), budget):
+                yield [left[i] for i in piece], self([asked[i] for i in piece])
+
+        return within_memory(passes, filled, 2 * self.model.budget)
+
+    @contextmanager
+    def being_trained(self, dtype: str = "float32") -> Iterator[None]:
+        self._frozen = FrozenHalf(self.model.net)
+        try:
+            yield
+        finally:
+            self._frozen = None
 
     def _is_long(self, query: Query) -> bool:
         return len(query.context) > 2 * self.model.budget
@@ -215,9 +240,13 @@ class LoraBody(Body):
         return not self._is_long(query) and fits_tree(self.model.net, query)
 
     def pieces(self, queries: Sequence[Query], rows: list[int]) -> Iterator[list[int]]:
-        budget = self.model.budget
+        return self._pieces(queries, rows, self.model.budget)
+
+    def _pieces(
+        self, queries: Sequence[Query], rows: list[int], budget: int
+    ) -> Iterator[list[int]]:
         in_tree = [i for i in rows if self._takes_tree(queries[i])]
-        others = [i for i in rows if i not in in_tree]
+        others = [i for i in rows if not self._takes_tree(queries[i])]
         if in_tree:
             yield from tree_passes(queries, in_tree, 0, budget, slack=2 * budget)
         yield from batch_passes(self.model.net, queries, others, 2 * budget)
@@ -225,9 +254,12 @@ class LoraBody(Body):
     def forward(self, queries: Sequence[Query]) -> Readout:
         net = self.model.net
         set_checkpointing(net, self.checkpointing or any(map(self._is_long, queries)))
-        if all(map(self._takes_tree, queries)):
+        if not all(map(self._takes_tree, queries)):
+            return read_batch(net, queries)
+        if self._frozen is None:
             return read_tree(net, queries)
-        return read_batch(net, queries)
+        with self._frozen.skipped(queries):
+            return read_tree(net, queries)
 
     def merge(self) -> None:
         net = self.model.net

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -89,6 +90,11 @@ class PairedBody(Body):
     def forward(self, queries: Sequence[Query]) -> Readout:
         self.lora.checkpointing = self.checkpointing
         return mixed(self.lora(queries), queries, self.mix)
+
+    @contextmanager
+    def being_trained(self, dtype: str = "float32") -> Iterator[None]:
+        with self.lora.being_trained(dtype):
+            yield
 
     def merge(self) -> None:
         self.lora.merge()

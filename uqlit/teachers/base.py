@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
 from ..core.arrays import Floats
-from ..core.prediction import Prediction
+from ..core.prediction import Prediction, index_of
 from ..core.texts import as_texts
 from ..data.task import Example, Task
 from ..entropy import decompose
@@ -50,6 +50,7 @@ class Ensemble:
             epistemic=uncertainty.epistemic,
             status=status,
             texts=rows,
+            index=index_of(texts),
         )
 
 # %% ../../nbs/internals/teachers/base.ipynb #45b1edc4

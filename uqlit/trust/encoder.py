@@ -19,7 +19,13 @@ from transformers.utils.hub import cached_file
 from ..core.arrays import Floats, as_floats
 from ..core.messages import InputError, warn
 from ..models.local.encoders import read_pretrained
-from ..models.local.loading import explained, fingerprint, locate, pick_device
+from uqlit.models.local.loading import (
+    explained,
+    fingerprint,
+    locate,
+    pick_device,
+    pick_dtype,
+)
 from ..models.local.memory import by_length, within_memory
 from .judges import Pair
 from .values import terms_of
@@ -37,10 +43,15 @@ class Encoder:
         name: str,
         kind: type[AutoModel | AutoModelForSequenceClassification],
         device: str,
+        dtype: str = "float32",
     ) -> None:
         with explained(name):
             self.identity = fingerprint(*locate(name, None))
             self.net, self.tokenizer = read_pretrained(name, pick_device(device), kind)
+        # The scores of a judge need the range of float32, which float16 lacks.
+        if pick_dtype(dtype, self.net.device) == torch.bfloat16:
+            self.net.bfloat16()
+            self.identity.append("bfloat16")
         self.name = name
         self.limit = min(self.tokenizer.model_max_length, 512)
 
@@ -82,7 +93,7 @@ def _mean(states: Tensor, weights: Tensor) -> Tensor:
 
 
 def _last(states: Tensor, mask: Tensor) -> Tensor:
-    return states[torch.arange(len(states)), mask.sum((1, 2)) - 1]
+    return states[torch.arange(states.shape[0]), mask.sum((1, 2)) - 1]
 
 
 POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -160,7 +171,7 @@ def pooled(
     batch: BatchEncoding,
 ) -> Tensor:
     "One vector of length 1 for each text."
-    states = output["last_hidden_state"]
+    states = output["last_hidden_state"].float()
     mask = batch["attention_mask"][..., None]
     vectors = torch.cat([POOLINGS[kind](states, mask) for kind in kinds], -1)
     for layer in layers:

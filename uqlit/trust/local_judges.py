@@ -97,8 +97,9 @@ class EmbeddingJudge:
         name: str = "sentence-transformers/all-MiniLM-L6-v2",
         device: str = "auto",
         cache: Cache | None = None,
+        dtype: str = "float32",
     ) -> None:
-        self.encoder = Encoder(name, AutoModel, device)
+        self.encoder = Encoder(name, AutoModel, device, dtype)
         self.name = f"embedding:{name}"
         self.pooling = pooling_of(name)
         self.layers = dense_layers(name)
@@ -193,8 +194,9 @@ class EntailmentJudge:
         cache: Cache | None = None,
         neither: float = 0.5,  # what counts for neither entailment nor contradiction
         plain: bool = False,  # the model alone: no rules, alignment or question
+        dtype: str = "float32",
     ) -> None:
-        self.encoder = Encoder(name, AutoModelForSequenceClassification, device)
+        self.encoder = Encoder(name, AutoModelForSequenceClassification, device, dtype)
         self.name = f"nli:{name}" if plain else f"entailment:{name}"
         self.plain = plain
         self.neither = neither
@@ -206,7 +208,7 @@ class EntailmentJudge:
         "The (pairs, 2) probabilities of entailment and of contradiction."
 
         def probabilities(output: ModelOutput, batch: BatchEncoding) -> Tensor:
-            return torch.softmax(output["logits"], -1)[:, self._columns]
+            return torch.softmax(output["logits"].float(), -1)[:, self._columns]
 
         texts = [(pair.first, pair.second) for pair in pairs]
         return self.encoder.run(texts, probabilities)
@@ -317,6 +319,7 @@ def as_judge(
     device: str = "auto",
     cache: Cache | None = None,
     load: Callable[[Any], Model] = as_model,  # makes a model of a name, or of a model
+    dtype: str = "float32",  # of an encoder
 ) -> Judge:
     "The judge that `judge` is or names."
     if judge is None or judge == "":
@@ -324,9 +327,9 @@ def as_judge(
     if isinstance(judge, str):
         kind, _, name = judge.partition(":")
         if kind in ENCODER_JUDGES and name:
-            return ENCODER_JUDGES[kind](name, device=device, cache=cache)
+            return ENCODER_JUDGES[kind](name, device=device, cache=cache, dtype=dtype)
         if kind in ENCODER_JUDGES:
-            return ENCODER_JUDGES[kind](device=device, cache=cache)
+            return ENCODER_JUDGES[kind](device=device, cache=cache, dtype=dtype)
         if judge == "exact":
             return FunctionJudge(exact)
     if isinstance(judge, Judge):

@@ -29,7 +29,16 @@ from uqlit.models.answers import (
 )
 from ..models.loading import as_model
 from ..models.logs import Row, read_rows, usable, with_unusable
-from ..models.protocols import Model, Remote, Versioned, WhiteBox, Writer, cache_of
+from uqlit.models.protocols import (
+    Model,
+    Remote,
+    Trainable,
+    Versioned,
+    WhiteBox,
+    Writer,
+    cache_of,
+    dtype_of,
+)
 from .answers import ScoredAnswer, Token
 from .contradictions import marked, response_pairs
 from .estimators import ESTIMATORS, estimate, sample_pairs
@@ -257,12 +266,14 @@ def _settings(trust: Trust) -> dict[str, object]:
 
 
 def _batch_size(trust: Trust, slices: Slices) -> int:
-    "How many answers to score at once: about 32 positions, or what fills a server."
+    "How many answers to score at once: about 32 positions, or what fills the hardware."
     length = trust.max_new_tokens
     sentences = range(0, length, 16)  # a guess
     positions = max(len(chosen(slices, length, sentences)), 1)
-    at_least = trust.model.rows_at_once if isinstance(trust.model, Remote) else 4
-    return max(32 // positions, at_least)
+    if isinstance(trust.model, Remote):
+        return max(32 // positions, trust.model.rows_at_once)
+    on_gpu = isinstance(trust.model, Trainable) and trust.model.net.device.type != "cpu"
+    return max(32 // positions, 4) * (8 if on_gpu else 1)
 
 # %% ../../nbs/06_trust.ipynb #52a4e068
 class Trust:
@@ -288,7 +299,9 @@ class Trust:
         check_choice("estimator", estimator, ESTIMATORS)
         self.model = as_writer(model)
         load = partial(as_model, beside=self.model)
-        self.judge = as_judge(judge, cache=cache_of(self.model), load=load)
+        self.judge = as_judge(
+            judge, cache=cache_of(self.model), load=load, dtype=dtype_of(self.model)
+        )
         self._judging = CheckedJudge(self.judge)
         self.samples = samples
         self.estimator = estimator

@@ -50,6 +50,9 @@ def block_attention(
     **_: object,
 ) -> tuple[Tensor, None]:
     "Attention as transformers calls it, on tensors of shape (1, heads, tokens, width)."
+    dtype = query.dtype
+    # A CPU's attention is no faster in bfloat16, and its gradient is slower.
+    query, key, value = query.float(), key.float(), value.float()
     outputs = []
     for block in blocks:
         output = scaled_dot_product_attention(
@@ -61,7 +64,7 @@ def block_attention(
             enable_gqa=True,
         )
         outputs.append(output.transpose(1, 2))
-    return torch.cat(outputs, 1), None
+    return torch.cat(outputs, 1).to(dtype), None
 
 
 AttentionInterface.register("uqlit_blocks", block_attention)
@@ -75,7 +78,7 @@ def _use_attention(net: PreTrainedModel, name: str) -> None:
 
 @contextmanager
 def attending_in_blocks(
-    net: PreTrainedModel, sees: Tensor
+    net: PreTrainedModel, sees: Tensor, size: int = 16
 ) -> Iterator[dict[str, list[Block]]]:
     "Yield the extra arguments for one pass of `net` under `sees`, without dropout."
     if (
@@ -87,6 +90,6 @@ def attending_in_blocks(
         return
     _use_attention(net, "uqlit_blocks")
     try:
-        yield {"blocks": blocks_of(sees)}
+        yield {"blocks": blocks_of(sees, size)}
     finally:
         _use_attention(net, "sdpa")

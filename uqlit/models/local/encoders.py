@@ -22,6 +22,7 @@ from ...core.messages import InputError
 from ...core.storage import PathLike
 from ..loading import is_hosted
 from .adapters import is_adapter
+from .cpu import use_fastest_product
 from .families import reads_both_ways
 from .loading import explained, pick_device
 
@@ -59,6 +60,7 @@ def read_pretrained(
     tokenizer = AutoTokenizer.from_pretrained(
         source, local_files_only=saved_student, trust_remote_code=False
     )
+    use_fastest_product(net)
     return net.to(device), tokenizer
 
 # %% ../../../nbs/internals/models/local/encoders.ipynb #a503bdd0

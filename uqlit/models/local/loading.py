@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,6 +34,7 @@ from ...core.processes import process_group
 from ...core.storage import PathLike
 from ..loading import DEFAULT_MODEL as DEFAULT_MODEL
 from .adapters import add_adapter, is_adapter, read_adapter_config
+from .cpu import has_bfloat16, use_fastest_product
 from .families import WriterClass, reads_both_ways, writer_class
 from .model import LocalModel, evaluating
 from .templates import OPENS_THOUGHT, close_thought
@@ -66,12 +68,16 @@ _DTYPES = {
 
 
 def pick_dtype(dtype: str | torch.dtype, device: torch.device) -> torch.dtype:
-    "bfloat16 on a GPU that has it and float32 elsewhere, or the type that is named."
+    "The type that is named; for auto, bfloat16 where the hardware has it."
     name = str(dtype).removeprefix("torch.")
+    if name == "auto":
+        name = os.environ.get("UQLIT_DTYPE") or name
     check_choice("dtype", name, ["auto", *_DTYPES])
     if name != "auto":
         return _DTYPES[name]
     if device.type == "cuda" and torch.cuda.is_bf16_supported():
+        return torch.bfloat16
+    if device.type == "cpu" and has_bfloat16():
         return torch.bfloat16
     return torch.float32
 
@@ -223,6 +229,7 @@ def _read_network(
     _check_weights(net, report["missing_keys"], source)
     if model_class is AutoModelForImageTextToText:
         _check_takes_text(net, source)
+    use_fastest_product(net)
     return net
 
 # %% ../../../nbs/internals/models/local/loading.ipynb #b2c3d886

@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-import torch
-
 from ...core.messages import InputError
 
 T = TypeVar("T")
@@ -25,6 +23,8 @@ def within_memory(
     run: Callable[[list[int], int], Passes[T]], rows: Iterable[int], budget: int
 ) -> Iterator[tuple[list[int], T]]:
     "The passes of `run(rows, budget)`, halving the budget whenever one does not fit."
+    from torch import OutOfMemoryError  # here, since an exported student has no torch
+
     remaining = dict.fromkeys(rows)  # a set that keeps its order
     while remaining:
         try:
@@ -33,7 +33,7 @@ def within_memory(
                     del remaining[number]
                 yield numbers, result
             return
-        except torch.OutOfMemoryError as error:
+        except OutOfMemoryError as error:
             budget //= 2
             if budget == 0:
                 raise InputError(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
 
 import numpy as np
 import torch
@@ -93,8 +94,12 @@ def score_labels(
     def compute(missing: list[int]) -> Iterator[tuple[list[int], list[list[float]]]]:
         asked = [nonblank[n] for n in missing]
         passes = read_labels(model.net, asked, model.budget, model.use_tree)
-        for numbers, logprobs in passes:
-            yield [missing[n] for n in numbers], logprobs.tolist()
+        # Reading a result waits for the GPU, so it is given several passes first.
+        while queued := list(
+            islice(passes, 1 if model.net.device.type == "cpu" else 8)
+        ):
+            for numbers, logprobs in queued:
+                yield [missing[n] for n in numbers], logprobs.tolist()
 
     logprobs = np.full((len(queries), classes), np.nan)
     with evaluating(model.net):

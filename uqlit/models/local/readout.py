@@ -8,6 +8,7 @@ from __future__ import annotations
 import inspect
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, PreTrainedModel
 
+from .attention import Block, attending_in_blocks
 from .memory import by_length, within_memory
 from .states import one_stream
 from .tokens import Query, Tokens, shared_length
@@ -98,24 +100,27 @@ def _terms(rows: Rows, queries: Sequence[Query]) -> list[tuple[int, int, int]]:
     return terms
 
 
+def _sent(numbers: Sequence[object], device: torch.device) -> Tensor:
+    "`numbers` on `device`, without waiting for the work that a GPU has queued."
+    return torch.tensor(numbers).to(device, non_blocking=True)
+
+
 def gather(
     logits: Tensor, hidden: Tensor, pooled: Tensor, rows: Rows, queries: Sequence[Query]
 ) -> Readout:
     "Sum each label's token log-probabilities. `hidden` has one row for each query."
-    slot, row, token = torch.tensor(_terms(rows, queries), device=logits.device).T
+    slot, row, token = _sent(_terms(rows, queries), logits.device).T
     logits = logits.float()
     log_total = logits.logsumexp(-1)
     token_logprobs = logits[row, token] - log_total[row]
 
     sums = logits.new_zeros(sum(len(query.labels) for query in queries))
     sums = sums.index_add(0, slot, token_logprobs).view(len(queries), -1)
-    logprobs = torch.stack(
-        [
-            exclusive(query_sums, query.labels)
-            for query_sums, query in zip(sums, queries)
-        ]
-    )
-    raw_logits = logprobs + log_total[_first_rows(rows), None]
+    logprobs = sums
+    if any(_extensions(query.labels) for query in queries):
+        labels = [query.labels for query in queries]
+        logprobs = torch.stack(list(map(exclusive, sums, labels)))
+    raw_logits = logprobs + log_total[_sent(_first_rows(rows), logits.device), None]
     return Readout(logprobs, raw_logits, hidden.float(), pooled)
 
 # %% ../../../nbs/internals/models/local/readout.ipynb #9f736691
@@ -150,6 +155,16 @@ def _pool_in_tree(
     return pool(context_states, queries, past)
 
 # %% ../../../nbs/internals/models/local/readout.ipynb #23f7ceeb
+def _skipping_hidden_keys(
+    net: PreTrainedModel, mask: Tensor
+) -> AbstractContextManager[dict[str, list[Block]]]:
+    "Attention in blocks, for a tree that is large enough to gain from it."
+    # With checkpointing, the backward pass runs attention again, outside this context.
+    if len(mask) <= 128 or net.is_activation_checkpointing:
+        return nullcontext({})
+    return attending_in_blocks(net, mask == 0, size=32)
+
+
 def read_tree(
     net: PreTrainedModel, queries: Sequence[Query], cache: DynamicCache | None = None
 ) -> Readout:
@@ -158,18 +173,21 @@ def read_tree(
     tree = TokenTree()
     nodes = [_add_query(tree, query, past) for query in queries]
     predicting_nodes, rows = _rows_of_nodes(nodes)
-    output = net(
-        **tree_inputs(tree, net, past),
-        logits_to_keep=torch.tensor(predicting_nodes, device=net.device),
-        cache=cache,
-        use_cache=cache is not None,
-        output_hidden_states=True,
-    )
+    inputs = tree_inputs(tree, net, past)
+    with _skipping_hidden_keys(net, inputs["attention_mask"][0, 0]) as blocks:
+        output = net(
+            **inputs,
+            **blocks,
+            logits_to_keep=torch.tensor(predicting_nodes, device=net.device),
+            cache=cache,
+            use_cache=cache is not None,
+            output_hidden_states=True,
+        )
     if cache is not None:
         cache.crop(-len(tree))  # leave it as it was, for the next pass
     pooled = _pool_in_tree(halfway(output.hidden_states)[0], tree, queries, past)
     logits = output.logits[0]
-    hidden = output.hidden_states[-1][0, _first_rows(nodes)]
+    hidden = output.hidden_states[-1][0, _sent(_first_rows(nodes), net.device)]
     return gather(logits, hidden, pooled, rows, queries)
 
 # %% ../../../nbs/internals/models/local/readout.ipynb #ac86a295

@@ -14,8 +14,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 # %% auto #0
-__all__ = ['ROOT', 'TREE_ARCHITECTURES', 'TokenTree', 'ancestors', 'additive_mask', 'tree_inputs', 'attention_implementation',
-           'takes_tree']
+__all__ = ['ROOT', 'TREE_ARCHITECTURES', 'TokenTree', 'ancestors', 'stretches', 'ancestors_on', 'additive_mask', 'tree_inputs',
+           'attention_implementation', 'takes_tree']
 
 # %% ../../../nbs/internals/models/local/tree.ipynb #1b4889f3
 ROOT = -1
@@ -63,6 +63,27 @@ def ancestors(parents: list[int]) -> NDArray[np.bool_]:
             sees[node] |= sees[parent]
     return sees
 
+# %% ../../../nbs/internals/models/local/tree.ipynb #cdff75f4
+def stretches(parents: list[int]) -> tuple[list[int], list[int]]:
+    "Each node's place in such a list, and the length of the stretch that it begins."
+    lengths = [1] * (len(parents) + 1)  # the last entry is that of ROOT
+    for node in reversed(range(len(parents))):
+        lengths[parents[node]] += lengths[node]
+    places = []
+    next_free = [0] * (len(parents) + 1)
+    for node, parent in enumerate(parents):
+        places.append(next_free[parent])
+        next_free[parent] += lengths[node]
+        next_free[node] = places[node] + 1
+    return places, lengths[:-1]
+
+
+def ancestors_on(device: torch.device, parents: list[int]) -> Tensor:
+    "`ancestors`, computed on `device`."
+    places, lengths = torch.tensor(stretches(parents), dtype=torch.int32, device=device)
+    sees: Tensor = (places <= places[:, None]) & (places[:, None] < places + lengths)
+    return sees
+
 # %% ../../../nbs/internals/models/local/tree.ipynb #867b12e9
 def additive_mask(sees: Tensor, net: PreTrainedModel) -> Tensor:
     "A boolean `(..., queries, keys)` matrix as a mask to add to attention scores."
@@ -74,12 +95,12 @@ def tree_inputs(
     tree: TokenTree, net: PreTrainedModel, past: int = 0, done: int = 0
 ) -> dict[str, Tensor]:
     "The arguments that make `net` run `tree` in one pass."
-    sees = ancestors(tree.parents)[done:]
-    sees = np.pad(sees, ((0, 0), (past, 0)), constant_values=True)
+    sees = ancestors_on(net.device, tree.parents)[done:]
+    sees = torch.nn.functional.pad(sees, (past, 0), value=True)
     return {
         "input_ids": torch.tensor([tree.tokens[done:]], device=net.device),
         "position_ids": torch.tensor([tree.depths[done:]], device=net.device) + past,
-        "attention_mask": additive_mask(torch.from_numpy(sees), net)[None, None],
+        "attention_mask": additive_mask(sees, net)[None, None],
     }
 
 # %% ../../../nbs/internals/models/local/tree.ipynb #36a8a818
