@@ -54,6 +54,7 @@ website:
           - guides/3_check_answers.ipynb
           - guides/4_hosted.ipynb
           - guides/5_scale.ipynb
+          - guides/6_ship.ipynb
       - section: Reference
         contents:
           - reference/api.ipynb
@@ -76,6 +77,7 @@ website:
           - measurements/grader.ipynb
           - measurements/review.ipynb
           - measurements/sentences.ipynb
+          - measurements/speed.ipynb
       - section: Papers
         contents:
           - papers/index.ipynb
@@ -114,6 +116,9 @@ website:
               - internals/data/writers.ipynb
               - internals/data/datasets.ipynb
               - internals/data/task.ipynb
+              - internals/data/cells.ipynb
+              - internals/data/replacing.ipynb
+              - internals/data/workbooks.ipynb
           - section: models
             contents:
               - internals/models/protocols.ipynb
@@ -139,6 +144,7 @@ website:
                   - internals/models/local/families.ipynb
                   - internals/models/local/states.ipynb
                   - internals/models/local/templates.ipynb
+                  - internals/models/local/cpu.ipynb
               - section: hosted
                 contents:
                   - internals/models/hosted/schema.ipynb
@@ -205,6 +211,14 @@ website:
               - internals/students/paired.ipynb
               - internals/students/pooler.ipynb
               - internals/students/keywords.ipynb
+              - internals/students/deciding.ipynb
+              - internals/students/exported.ipynb
+              - internals/students/frozen.ipynb
+              - internals/students/graph.ipynb
+              - internals/students/graph_edits.ipynb
+              - internals/students/kinds.ipynb
+              - internals/students/onnx_card.ipynb
+              - internals/students/pipeline.ipynb
           - section: teachers
             contents:
               - internals/teachers/base.ipynb
@@ -256,6 +270,7 @@ website:
               - internals/papers/preferences.ipynb
               - internals/papers/windows.ipynb
               - internals/papers/trust_study.ipynb
+          - internals/estimator.ipynb
           - section: commands
             contents:
               - internals/commands/flags.ipynb
@@ -284,5 +299,6 @@ website:
               - internals/commands/splitting.ipynb
               - internals/commands/teaching.ipynb
               - internals/commands/review.ipynb
+              - internals/commands/export.ipynb
 
 metadata-files: [nbdev.yml]
