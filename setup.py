@@ -15,7 +15,7 @@ setup(
     packages=find_namespace_packages(
         include=["uqlit", "uqlit.*"], exclude=["*.__pycache__"]
     ),
-    package_data={"uqlit": ["py.typed", "sample/*.csv"]},
+    package_data={"uqlit": ["py.typed", "sample/*.csv", "sample/*.npz"]},
     install_requires=settings["requirements"].split(),
     extras_require={
         extra: settings[f"{extra}_requirements"].split()

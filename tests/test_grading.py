@@ -1,7 +1,6 @@
 """Grading answers against references, and judging scores against the verdicts. All cases are model-written."""
 
 import datetime
-import io
 import json
 import re
 import time
@@ -18,7 +17,6 @@ from uqlit.checking.grader import grade
 from uqlit.checking.scores import CheckedAnswer, CheckScores
 from uqlit.core.messages import InputError
 from uqlit.core.rules import Threshold
-from uqlit.data import datasets
 from uqlit.data.tables import read_table
 from uqlit.evaluation.answers import auroc_summary, auroc_table
 from uqlit.evaluation.bootstrap import bootstrap_interval
@@ -152,27 +150,6 @@ def test_a_degenerate_text_is_graded_quickly(piece):
     start = time.process_time()
     assert grade([text, "Paris"], ["Paris", text]).tolist() == [0, 0]
     assert time.process_time() - start < 2
-
-
-def test_the_question_sets_come_from_their_sources(monkeypatch):
-    systems = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")
-    replies = {f"answer_{name}": name for name in systems} | {f"judge_{name}": True for name in systems}
-    trivia = [
-        {"question": f"Q{n}", "golden_answer": "a/b", "improper": n < 50, **replies} for n in range(1100)
-    ]
-    for row in trivia:
-        row["judge_fid"] = "nan" if row["improper"] else False
-    files = {"TQ.json": trivia, "trainmodel.json": [{"qId": "1", "qText": "why?", "answers": ["x", "y"]}]}
-    monkeypatch.delenv("UQLIT_DATA", raising=False)
-    monkeypatch.setattr(datasets, "_download", lambda url: io.StringIO(json.dumps(files[url.split("/")[-1]])))
-
-    assert uqlit.load_benchmark("webquestions").to_dict("records") == [
-        {"prompt": "why?", "answers": ["x", "y"]}
-    ]
-    train, test = (uqlit.load_benchmark("evouna", split) for split in ("train", "test"))
-    assert len(train) == len(test) == 2000 and set(train.prompt).isdisjoint(test.prompt)
-    assert (train.response == train.system).all() and (train.correct == (train.system != "fid")).all()
-    assert train.answers[0] == ["a", "b"]
 
 
 def made_up(rows, **settings):

@@ -5,24 +5,23 @@
 # %% ../../nbs/internals/data/datasets.ipynb #303982b2
 from __future__ import annotations
 
-import io
-import json
 import os
-import zipfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
-from urllib.request import urlopen
 
+import numpy as np
 import pandas as pd
 
 import uqlit
 from ..core.messages import InputError, check_choice
-from ..core.texts import fold
+from ..core.texts import text_hash
+from . import sources
 from .tables import read_table
 
 # %% auto #0
-__all__ = ['YAHOO_TOPICS', 'sample_path', 'load_sample', 'load_benchmark']
+__all__ = ['sample_path', 'load_sample', 'hashes_path', 'row_hashes', 'load_benchmark']
 
 # %% ../../nbs/internals/data/datasets.ipynb #210c00a4
 def sample_path(split: str) -> Path:
@@ -37,225 +36,68 @@ def load_sample(
     "The bundled, model-written reviews, with the columns `text` and `label`."
     return read_table(sample_path(split))
 
-# %% ../../nbs/internals/data/datasets.ipynb #1f3a1e68
-def _hub(name: str, split: str, config: str | None = None) -> pd.DataFrame:
-    from datasets import load_dataset
-
-    dataset = load_dataset(name, config, split=split)
-    return pd.DataFrame(dataset.to_pandas())
-
-
-def _download(url: str) -> io.BytesIO:
-    with urlopen(url, timeout=60) as reply:
-        return io.BytesIO(reply.read())
-
-
-def _labelled(
-    texts: pd.Series[str], class_numbers: pd.Series[int], classes: list[str]
-) -> pd.DataFrame:
-    labels = [classes[number] for number in class_numbers]
-    return pd.DataFrame({"text": texts.str.strip(), "label": labels})
-
-# %% ../../nbs/internals/data/datasets.ipynb #6c01c2cd
-YAHOO_TOPICS = [
-    "Society & Culture",
-    "Science & Mathematics",
-    "Health",
-    "Education & Reference",
-    "Computers & Internet",
-    "Sports",
-    "Business & Finance",
-    "Entertainment & Music",
-    "Family & Relationships",
-    "Politics & Government",
-]
-
-
-def _sst2(split: str) -> pd.DataFrame:
-    if split == "test":
-        split = "validation"  # the labels of the real test split are hidden
-    rows = _hub("stanfordnlp/sst2", split)
-    return _labelled(rows["sentence"], rows["label"], ["negative", "positive"])
-
-
-def _amazon(split: str) -> pd.DataFrame:
-    rows = _hub("fancyzhx/amazon_polarity", split)
-    texts = rows["title"] + ": " + rows["content"]
-    return _labelled(texts, rows["label"], ["negative", "positive"])
-
-
-def _yahoo(split: str) -> pd.DataFrame:
-    rows = _hub("community-datasets/yahoo_answers_topics", split)
-    texts = rows["question_title"] + " " + rows["question_content"]
-    return _labelled(texts, rows["topic"], YAHOO_TOPICS)
-
-# %% ../../nbs/internals/data/datasets.ipynb #8dc721d5
-def _youtube(split: str) -> pd.DataFrame:
-    url = "https://archive.ics.uci.edu/static/public/380/youtube+spam+collection.zip"
-    with zipfile.ZipFile(_download(url)) as archive:
-        videos = [
-            pd.read_csv(archive.open(name), keep_default_na=False)
-            for name in sorted(archive.namelist())
-            if name.startswith("Youtube")
-        ]
-    rows = pd.concat(videos)
-    table = _labelled(rows["CONTENT"], rows["CLASS"], ["not spam", "spam"])
-    is_repeat = table["text"].map(fold).duplicated()
-    shuffled = table[~is_repeat].sample(frac=1, random_state=0)
-    test_size = 711  # as in the paper
-    return shuffled.iloc[:test_size] if split == "test" else shuffled.iloc[test_size:]
-
-# %% ../../nbs/internals/data/datasets.ipynb #0b8d776c
-_CLINC_PARTS = {
-    "train": ["train"],
-    "dev": ["val"],
-    "test": ["test"],
-    "out_of_scope_dev": ["oos_train", "oos_val"],
-    "out_of_scope_test": ["oos_test"],
-}
-
-
-def _clinc150(split: str) -> pd.DataFrame:
-    repository = "https://raw.githubusercontent.com/clinc/oos-eval"
-    parts = json.load(_download(f"{repository}/828f809/data/data_full.json"))
-    rows = [row for part in _CLINC_PARTS[split] for row in parts[part]]
-    table = pd.DataFrame(rows, columns=["text", "label"])
-    return table[["text"]] if split.startswith("out_of_scope") else table
-
-# %% ../../nbs/internals/data/datasets.ipynb #990f8136
-def _sciq(split: str) -> pd.DataFrame:
-    rows = _hub("allenai/sciq", split)
-    return pd.DataFrame({"prompt": rows["question"], "answer": rows["correct_answer"]})
-
-
-def _stsb(split: str) -> pd.DataFrame:
-    repository = "https://raw.githubusercontent.com/PhilipMay/stsb-multi-mt"
-    commit = "30de0dec4ee199b7f42351d3f1a0b19592955385"
-    file = _download(f"{repository}/{commit}/data/stsb-en-{split}.csv")
-    return pd.read_csv(file, names=["first", "second", "similarity"])
-
-# %% ../../nbs/internals/data/datasets.ipynb #3e56cfb9
-def _webquestions(split: str) -> pd.DataFrame:
-    repository = "https://raw.githubusercontent.com/brmson/dataset-factoid-webquestions"
-    name = "trainmodel" if split == "train" else split
-    rows = pd.DataFrame(json.load(_download(f"{repository}/6688908/main/{name}.json")))
-    return pd.DataFrame({"prompt": rows["qText"], "answers": rows["answers"]})
-
-# %% ../../nbs/internals/data/datasets.ipynb #c5891de1
-def _evouna(split: str) -> pd.DataFrame:
-    repository = "https://raw.githubusercontent.com/wangcunxiang/QA-Eval"
-    rows = pd.DataFrame(json.load(_download(f"{repository}/90007d3/EVOUNA/TQ.json")))
-    proper = rows[~rows["improper"]].drop_duplicates("question")
-    shuffled = proper.sample(frac=1, random_state=0)
-    questions = shuffled.iloc[:500] if split == "train" else shuffled.iloc[500:1000]
-    replies = []
-    for system in ("fid", "gpt35", "chatgpt", "gpt4"):
-        columns = {
-            "prompt": questions["question"],
-            "answers": questions["golden_answer"].str.split("/"),
-            "system": system,
-            "response": questions[f"answer_{system}"],
-            "correct": questions[f"judge_{system}"],
-        }
-        replies.append(pd.DataFrame(columns))
-    table = pd.concat(replies)
-    return table[table["correct"].isin([True, False])].astype({"correct": bool})
-
-# %% ../../nbs/internals/data/datasets.ipynb #f67bd9c4
-def _half(table: pd.DataFrame, by: str, split: str) -> pd.DataFrame:
-    "The rows of `split`, with all those that have the same `by` on one side."
-    groups = table[by].drop_duplicates().sample(frac=1, random_state=0)
-    in_train = table[by].isin(groups.iloc[: len(groups) // 2])
-    return table[in_train == (split == "train")]
-
-
-def _xquad(split: str) -> pd.DataFrame:
-    repository = "https://raw.githubusercontent.com/google-deepmind/xquad"
-    articles = json.load(_download(f"{repository}/7d30520/xquad.en.json"))["data"]
-    rows = []
-    for article in articles:
-        for part in article["paragraphs"]:
-            for qa in part["qas"]:
-                answers = [answer["text"] for answer in qa["answers"]]
-                rows.append(
-                    (article["title"], part["context"], qa["question"], answers)
-                )
-    table = pd.DataFrame(rows, columns=["title", "context", "prompt", "answers"])
-    return _half(table, "title", split).drop(columns="title")
-
-
-def _factcheck(split: str) -> pd.DataFrame:
-    repository = "https://raw.githubusercontent.com/yuxiaw/Factcheck-GPT"
-    path = "subtasks/subtask3_claim_evidence_stance.jsonl"
-    file = _download(f"{repository}/a9e6a04/{path}")
-    names = {"evidence": "context", "claim": "response"}
-    table = pd.read_json(file, lines=True).rename(columns=names)
-    return _half(table[["context", "response", "stance"]], "response", split)
-
-# %% ../../nbs/internals/data/datasets.ipynb #14d04905
-def _last_boxed(solution: str) -> str:
-    "What the last `\\boxed{...}` in `solution` holds; empty if there is none."
-    _, box, rest = solution.rpartition("\\boxed{")
-    if not box:
-        return ""
-    depth = 1
-    for end, character in enumerate(rest):
-        if character == "{":
-            depth += 1
-        elif character == "}":
-            depth -= 1
-        if depth == 0:
-            return rest[:end]
-    return ""
-
-# %% ../../nbs/internals/data/datasets.ipynb #59c2af3d
-_MATH_SUBJECTS = [
-    "algebra",
-    "counting_and_probability",
-    "geometry",
-    "intermediate_algebra",
-    "number_theory",
-    "prealgebra",
-    "precalculus",
-]
-
-
-def _math(split: str) -> pd.DataFrame:
-    columns = ["problem", "level", "subject", "solution", "answer"]
-    if split == "test":
-        return _hub("HuggingFaceH4/MATH-500", split)[columns]
-    parts = [_hub("EleutherAI/hendrycks_math", split, name) for name in _MATH_SUBJECTS]
-    rows = pd.concat(parts, ignore_index=True)
-    rows = rows.assign(
-        level=rows["level"].str[-1],  # of "Level 3"
-        subject=rows["type"],
-        answer=rows["solution"].map(_last_boxed),
-    )
-    complete = rows["level"].str.isdigit() & (rows["answer"] != "")
-    return rows.loc[complete, columns].astype({"level": int})
-
 # %% ../../nbs/internals/data/datasets.ipynb #e4f4e6af
 class _Dataset(NamedTuple):
     download: Callable[[str], pd.DataFrame]  # given the split
+    key: tuple[str, ...] = ("text", "label")  # the columns that tell rows apart
     extension: str = "csv"  # of a local copy
-    column: str = "text"  # one that the copy must have
     splits: tuple[str, ...] = ("train", "test")
 
 
 _DATASETS = {
-    "sst2": _Dataset(_sst2),
-    "amazon": _Dataset(_amazon),
-    "yahoo": _Dataset(_yahoo),
-    "youtube": _Dataset(_youtube),
-    "clinc150": _Dataset(_clinc150, splits=tuple(_CLINC_PARTS)),
-    "sciq": _Dataset(_sciq, extension="jsonl", column="prompt"),
-    "webquestions": _Dataset(_webquestions, extension="jsonl", column="prompt"),
-    "evouna": _Dataset(_evouna, extension="jsonl", column="prompt"),
-    "xquad": _Dataset(_xquad, extension="jsonl", column="prompt"),
-    "factcheck": _Dataset(_factcheck, extension="jsonl", column="response"),
-    "math": _Dataset(_math, extension="jsonl", column="problem"),
-    "stsb": _Dataset(_stsb, column="first", splits=("dev", "test")),
+    "sst2": _Dataset(sources.sst2),
+    "amazon": _Dataset(sources.amazon),
+    "yahoo": _Dataset(sources.yahoo),
+    "youtube": _Dataset(sources.youtube),
+    "clinc150": _Dataset(sources.clinc150, splits=tuple(sources.CLINC_PARTS)),
+    "sciq": _Dataset(sources.sciq, ("prompt",), "jsonl"),
+    "webquestions": _Dataset(sources.webquestions, ("prompt",), "jsonl"),
+    "evouna": _Dataset(sources.evouna, ("prompt", "system"), "jsonl"),
+    "xquad": _Dataset(sources.xquad, ("context", "prompt"), "jsonl"),
+    "factcheck": _Dataset(
+        sources.factcheck, ("response", "context", "stance"), "jsonl"
+    ),
+    "math": _Dataset(sources.math, ("problem",), "jsonl"),
+    "stsb": _Dataset(
+        sources.stsb, ("first", "second", "similarity"), splits=("dev", "test")
+    ),
 }
+
+# %% ../../nbs/internals/data/datasets.ipynb #3b785498
+def hashes_path() -> Path:
+    "The file with the hashes of each benchmark's splits."
+    return sample_path("train").with_name("benchmarks.npz")
+
+
+def row_hashes(name: str, table: pd.DataFrame) -> list[int]:
+    "A number for each row of a benchmark."
+    key = table.filter(items=_DATASETS[name].key).astype(str)
+    texts = [" ".join(" ".join(row).split()) for row in key.itertuples(index=False)]
+    return [int(text_hash(text)[:10], 16) for text in texts]
+
+
+def _our_rows(name: str, split: str, table: pd.DataFrame) -> pd.DataFrame:
+    "The rows of `table` that the split has, in its order."
+    places: dict[int, int] = {}
+    for place, number in enumerate(row_hashes(name, table)):
+        places.setdefault(number, place)
+    with np.load(hashes_path()) as stored:
+        wanted = stored[f"{name}-{split}"].tolist()
+    found = [places[number] for number in wanted if number in places]
+    if not found:
+        raise InputError(
+            f"The source of {name} has none of its rows. "
+            "Set UQLIT_DATA to a folder with a copy."
+        )
+    if len(found) < len(wanted):
+        warnings.warn(
+            f"The source of {name} has only {len(found):,} of the {len(wanted):,} "
+            f"{split} rows, so results will differ from the stored ones.",
+            stacklevel=3,
+        )
+    return table.iloc[found].reset_index(drop=True)
+
+# %% ../../nbs/internals/data/datasets.ipynb #7d749cad
 _NUMERIC_COLUMNS = {"level": int, "similarity": float, "correct": bool}
 
 
@@ -273,11 +115,11 @@ def load_benchmark(name: str, split: str = "train") -> pd.DataFrame:
     folder = os.environ.get("UQLIT_DATA")
     if folder:
         path = Path(folder) / name / f"{split}.{dataset.extension}"
-        return _read_copy(path, dataset.column)
+        return _read_copy(path, dataset.key[0])
     try:
         table = dataset.download(split)
     except OSError as error:
         raise InputError(
             f"Cannot download {name} ({error}). Set UQLIT_DATA to a folder with a copy."
         ) from error
-    return table.sample(frac=1, random_state=0).reset_index(drop=True)
+    return _our_rows(name, split, table)
