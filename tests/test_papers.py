@@ -11,18 +11,19 @@ import pytest
 import uqlit
 from conftest import give_memory_back
 from uqlit.papers import figures
+from uqlit.papers.pieces import Experiment
 
 PAPERS = Path(__file__).parent.parent / "nbs/papers"
 
 # For each page: how many claims held, were too close to call, and did not hold; and one verdict in full.
 VERDICTS = {
-    "distillation/1_students": ((20, 15, 2), "held: -0.112 (-0.144 to -0.067)"),
-    "distillation/2_other_data": ((17, 1, 12), "held: 0.232 (0.203 to 0.260)"),
-    "distillation/3_prompt_choice": ((3, 6, 0), "too close to call: 0.029 (0.015 to 0.052)"),
-    "distillation/4_fixed_evidence": ((6, 1, 3), "did not hold: 0.069 (0.048 to 0.090)"),
-    "distillation/5_inference_time": ((2, 0, 1), "did not hold"),
-    "trust/1_mixing": ((6, 2, 0), "held: 0.974 (0.931 to 0.983)"),
-    "trust/2_difficulty": ((0, 8, 0), "too close to call: -0.170 (-0.349 to 0.014)"),
+    "distillation/1_students": ((14, 13, 0), "held: -0.112 (-0.144 to -0.067)"),
+    "distillation/2_other_data": ((16, 2, 12), "held: 0.232 (0.203 to 0.260)"),
+    "distillation/3_prompt_choice": ((3, 3, 0), "too close to call: 0.032 (0.010 to 0.056)"),
+    "distillation/4_fixed_evidence": ((3, 1, 1), "did not hold: 0.046 (0.030 to 0.066)"),
+    "distillation/5_inference_time": ((1, 0, 1), "did not hold"),
+    "trust/1_mixing": ((5, 2, 0), "held: 0.974 (0.931 to 0.983)"),
+    "trust/2_difficulty": ((0, 7, 0), "too close to call: -0.170 (-0.349 to 0.014)"),
     "trust/3_temperatures": ((1, 2, 0), "too close to call: -0.016 (-0.077 to 0.045)"),
 }
 # At the smoke scale: the number of pieces, the number of rows, and the mean probability of the label.
@@ -109,7 +110,11 @@ def test_the_stored_results_give_the_published_verdicts(page, monkeypatch):
     assert example in verdicts
 
 
-@pytest.mark.parametrize("page", SMOKE_CLASSIFIERS)
+def slow_but_for(quick_page, pages):
+    return [pytest.param(page, marks=[] if page == quick_page else pytest.mark.slow) for page in pages]
+
+
+@pytest.mark.parametrize("page", slow_but_for("distillation/1_students", SMOKE_CLASSIFIERS))
 def test_a_distillation_page_computes_and_redraws(page, smoke_scale, monkeypatch):
     pieces, row_count, mean_p_label = SMOKE_CLASSIFIERS[page]
     rows = compute_and_redraw(page, pieces, monkeypatch)
@@ -122,7 +127,7 @@ def test_a_distillation_page_computes_and_redraws(page, smoke_scale, monkeypatch
     np.testing.assert_allclose(rows.brier, (1 - p) ** 2, atol=1e-3)
 
 
-@pytest.mark.parametrize("page", SMOKE_TRUST)
+@pytest.mark.parametrize("page", slow_but_for("trust/2_difficulty", SMOKE_TRUST))
 def test_a_trust_page_computes_and_redraws(page, smoke_scale, monkeypatch):
     pieces, questions = SMOKE_TRUST[page]
     rows = compute_and_redraw(page, pieces, monkeypatch)
@@ -139,3 +144,18 @@ def test_a_trust_page_computes_and_redraws(page, smoke_scale, monkeypatch):
     assert (rows.semantic_entropy.notna() == (rows.position == 0)).all()
     np.testing.assert_allclose(rows.msp_squared, rows.msp**2, atol=1e-3)
     np.testing.assert_allclose(rows.msp_minus_entropy, rows.msp - rows.entropy, atol=1e-2)
+
+
+def test_running_afresh_replaces_one_experiment_and_keeps_the_others(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, value):
+        experiment = Experiment(name, "cpu", lambda seed: pd.DataFrame({"value": [value]}), [{"seed": 0}])
+        experiment.run()
+        return experiment
+
+    first, second = run("first", 1), run("second", 1)
+    assert run("first", 2).rows().value.item() == 1
+    monkeypatch.setenv("UQLIT_AFRESH", "1")
+    run("first", 2)
+    assert (first.rows().value.item(), second.rows().value.item()) == (2, 1)

@@ -74,6 +74,9 @@ class Experiment:
 
     def run(self) -> None:
         "Compute the pieces that are missing."
+        if os.environ.get("UQLIT_AFRESH"):
+            for path in self.pieces:
+                path.unlink(missing_ok=True)
         for path, key in self.pieces.items():
             if not path.exists():
                 self._run_piece(path, key)
