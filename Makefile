@@ -5,10 +5,12 @@ export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 # pip compiles nothing here, so Python must keep what it compiles: otherwise every new process starts three times slower.
 unexport PYTHONDONTWRITEBYTECODE
 QUIET := TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=error TRANSFORMERS_VERBOSITY=error
+# The pages' figures are in float32 on every CPU, unless a page names another type.
+EXACT := UQLIT_DTYPE=float32
 NB ?= *
 SCALE ?= cpu
 
-.PHONY: demo test test-notebooks test-files test-ollama lint sync export outputs results papers docs readme package lowest
+.PHONY: demo test test-notebooks test-files test-slow test-ollama lint sync export outputs results papers docs readme package lowest
 
 demo: .venv/.installed
 	"$(BIN)/uqlit" demo
@@ -17,10 +19,14 @@ test: .venv/.dev
 	$(MAKE) -j2 test-notebooks test-files
 
 test-notebooks: .venv/.dev
-	$(QUIET) OMP_NUM_THREADS=1 "$(BIN)/nbdev_test"
+	$(QUIET) $(EXACT) OMP_NUM_THREADS=1 "$(BIN)/nbdev_test"
 
 test-files: .venv/.dev
 	$(QUIET) OMP_NUM_THREADS=1 "$(BIN)/pytest" -q -n 2 --dist loadfile
+
+# The part of `make test` that `.ci/run` leaves out.
+test-slow: .venv/.dev
+	PYTEST_ADDOPTS='-m slow' .ci/with-server $(MAKE) test-files
 
 # Ollama comes from conda-forge, and its model from local files. `.ci/run` leaves this out.
 test-ollama: .venv/.dev
@@ -44,12 +50,11 @@ export: .venv/.dev
 # Run notebooks (all, or NB=name, or NB=folder/name) and store their outputs. `results` also runs the slow cells.
 results: FLAGS := --flags slow --cell-timeout 0
 outputs results: export
-	$(QUIET) "$(BIN)/nbdev-test" 'nbs/$(dir $(NB))' --file-glob '$(notdir $(NB)).ipynb' --save $(FLAGS)
+	$(QUIET) $(EXACT) "$(BIN)/nbdev-test" 'nbs/$(dir $(NB))' --file-glob '$(notdir $(NB)).ipynb' --save $(FLAGS)
 	"$(BIN)/nbdev-clean"
 
 papers: .venv/.dev
-	$(if $(AFRESH),rm -rf nbs/results/$(SCALE))
-	UQLIT_SCALE=$(SCALE) $(MAKE) results NB='papers/$(subst *,[0-9]_*,$(NB:papers/%=%))'
+	UQLIT_SCALE=$(SCALE) UQLIT_AFRESH=$(AFRESH) $(MAKE) results $(if $(filter paper,$(SCALE)),EXACT=) NB='papers/$(subst *,[0-9]_*,$(NB:papers/%=%))'
 
 # Builds the wheel from the sdist, into dist/.
 package: .venv/.dev

@@ -119,6 +119,7 @@ website:
               - internals/data/cells.ipynb
               - internals/data/replacing.ipynb
               - internals/data/workbooks.ipynb
+              - internals/data/sources.ipynb
           - section: models
             contents:
               - internals/models/protocols.ipynb

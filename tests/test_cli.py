@@ -60,11 +60,12 @@ def test_predict_gives_a_row_for_a_row(run, here):
     Path("in.csv").write_text('id,Text,status\n007,NA,new\n2,,old\n,,\n3,"=1+1",\n')
     status, out, err = run("predict", "out", "in.csv")
     table = pd.read_csv(io.StringIO(out), dtype=str, keep_default_na=False)
-    assert status == 0 and "warning: 1 of 3 texts were empty" in err
+    assert status == 0 and "warning: 2 of 4 texts were empty" in err
     assert list(table) == ["id", "Text", "input_status", *RESULTS, "unfamiliar"]
     assert table[["id", "Text", "status"]].to_numpy().tolist() == [
         ["007", "NA", "ok"],
         ["2", "", "empty"],
+        ["", "", "empty"],
         ["3", "'=1+1", "ok"],
     ]
     assert set(table.loc[1, RESULTS]) == {"", "empty"}

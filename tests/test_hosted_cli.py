@@ -190,6 +190,7 @@ def test_a_killed_run_repeats_only_what_was_in_flight(run):
         assert run(*trust(server, "--cache", "other"))[1] == second
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_new_cache(run):
     with Provider(latency=0.01) as server:
         processes = [command(trust(server, "--seed", seed)) for seed in (0, 1)]

@@ -63,6 +63,7 @@ def test_samples_share_requests_as_far_as_the_slots_allow():
     assert texts == [apart.server.ask("smol", call).text for call in calls]
 
 
+@pytest.mark.slow
 def test_distil_and_predict(run, tmp_path):
     command = ["distill", sample_path("train"), *HOSTED, "--backbone", SMALL, "--max-rows", 14, "--epochs", 1]
     assert run(*command, "--out", tmp_path / "student", "--concurrency", 1)[0] == 0

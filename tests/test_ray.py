@@ -38,6 +38,7 @@ def private(tmp_path_factory):
             proxy.accept()
 
 
+@pytest.mark.slow
 def test_predict_gives_the_same_rows_when_a_worker_is_killed(
     private, run, encoder, sample, tmp_path, monkeypatch
 ):
@@ -69,6 +70,7 @@ def test_predict_gives_the_same_rows_when_a_worker_is_killed(
     pd.testing.assert_frame_equal(pd.read_parquet("ray.parquet"), pd.read_parquet("one.parquet"), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_trust_gives_the_same_rows(private, run, model_folder, tmp_path):
     rows = [json.dumps({"id": n, "prompt": prompt}) for n, prompt in enumerate(["Why?", "", "Who?", "Why?"])]
     (tmp_path / "in.jsonl").write_text("\n".join(rows))

@@ -120,7 +120,7 @@ def test_a_student_trains_and_predicts_in_less_memory(
     assert refused and student.body.checkpointing
 
 
-NO_DROPOUT = "import torch; torch.nn.Dropout.forward = lambda self, x: x"
+NO_DROPOUT = "import torch; torch.nn.Dropout.p = property(lambda _: 0.0, lambda *_: None)"
 
 
 @pytest.fixture
@@ -178,7 +178,7 @@ def test_the_benchmark_on_random_weights(monkeypatch):
     found = table.run_benchmarks(
         table.Workload(None, None, "cpu", "auto", True, True), table.WORKS[:4], rounds=1
     )
-    assert len(table.as_table(json.loads(json.dumps(found)))) == 14
+    assert len(table.as_table(json.loads(json.dumps(found)))) == 16
     assert len(found["gaps"]) == 5 and max(found["gaps"].values()) < 1e-3
 
 

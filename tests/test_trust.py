@@ -182,7 +182,7 @@ def test_one_declaration_adds_a_baseline_to_the_tables(monkeypatch):
 
 
 def test_one_declaration_names_a_judge(monkeypatch):
-    monkeypatch.setitem(ENCODER_JUDGES, "overlap", lambda device, cache: Overlap())
+    monkeypatch.setitem(ENCODER_JUDGES, "overlap", lambda device, cache, dtype: Overlap())
     by_name = trust(judge="overlap").score("Why?")
     assert by_name.settings["judge"] == "Overlap"
     assert by_name.answers == trust(judge=overlap).score("Why?").answers

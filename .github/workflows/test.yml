@@ -24,6 +24,7 @@ jobs:
           path: ~/.cache/huggingface
           key: models-${{ hashFiles('constraints.txt') }}
       - run: .ci/run
+      - run: make test-slow
       - run: make docs  # the whole site, with the internals that .ci/run leaves out
       - uses: actions/upload-artifact@v4
         with:

@@ -31,7 +31,8 @@ MOVED: dict[str, dict[str, str]] = {
     "bench.writing": {"bench.sampling": "QUESTIONS rollouts entropies"},
     "bench_command": {"commands.legacy": "bench"},
     "benchmarks": {
-        "data.datasets": "YAHOO_TOPICS sample_path load_sample load_benchmark",
+        "data.sources": "YAHOO_TOPICS",
+        "data.datasets": "sample_path load_sample load_benchmark",
     },
     "cache": {
         "core.cache": (

@@ -156,7 +156,9 @@ class SplitHead(ScaledSoftmaxHead):
         return log_mean, fade(alpha0, self.familiarity(readout.pooled))
 
     def _evidence(self, hidden: Tensor, mean: Tensor) -> Tensor:
-        scaled_entropy = torch.special.entr(mean).sum(-1) / math.log(mean.shape[-1])
+        # PyTorch 2.9 cannot export `special.entr` to ONNX.
+        entropy = -(mean * mean.clamp(min=1e-30).log()).sum(-1)
+        scaled_entropy = entropy / math.log(mean.shape[-1])
         slope = self.by_entropy[0]
         intercept = self.by_entropy[1]
         u: Tensor = self.state(hidden) @ self.by_state

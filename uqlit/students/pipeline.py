@@ -34,9 +34,10 @@ class StudentPipeline(TextClassificationPipeline):
     def check_model_type(self, supported_models: object) -> None:
         "Any encoder will do, since the student brings the head."
 
-    def preprocess(self, inputs: object, **_: object) -> dict[str, Any]:
-        prediction = self.student.predict_chunk(as_texts([inputs]), self.student.task)
+    def preprocess(self, input_: object, **_: object) -> dict[str, Any]:
+        prediction = self.student.predict_chunk(as_texts([input_]), self.student.task)
         return {"logits": torch.tensor(prediction.probs).log()}
 
-    def _forward(self, input_tensors: dict[str, Any], **_: object) -> ModelOutput:
-        return ModelOutput(input_tensors)
+    # The two base classes name this argument differently.
+    def _forward(self, outputs: dict[str, Any]) -> ModelOutput:  # type: ignore[override]
+        return ModelOutput(outputs)
