@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+from transformers import CONFIG_MAPPING, AutoModelForCausalLM, BitsAndBytesConfig
 
 import uqlit
 from families import REFUSED, SUPPORTED
@@ -161,6 +161,8 @@ def assert_student(model, plain, folder):
 
 @pytest.mark.parametrize("family", SUPPORTED, ids=lambda family: family.name)
 def test_a_family_agrees_with_a_plain_pass(family, tmp_path):
+    if family.name == "Qwen4" and family.kind not in CONFIG_MAPPING:
+        pytest.skip("This family is newer than the oldest transformers that uqlit allows.")
     folder, net = save_family(family, tmp_path)
     model = uqlit.load_model(folder, device="cpu")
     plain = Plain(net, family.template)
