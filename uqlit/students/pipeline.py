@@ -34,10 +34,10 @@ class StudentPipeline(TextClassificationPipeline):
     def check_model_type(self, supported_models: object) -> None:
         "Any encoder will do, since the student brings the head."
 
-    def preprocess(self, input_: object, **_: object) -> dict[str, Any]:
-        prediction = self.student.predict_chunk(as_texts([input_]), self.student.task)
+    # The two base classes disagree on the arguments of this method and the next.
+    def preprocess(self, text: object, **_: object) -> dict[str, Any]:  # type: ignore[override]
+        prediction = self.student.predict_chunk(as_texts([text]), self.student.task)
         return {"logits": torch.tensor(prediction.probs).log()}
 
-    # The two base classes name this argument differently.
     def _forward(self, outputs: dict[str, Any]) -> ModelOutput:  # type: ignore[override]
         return ModelOutput(outputs)
