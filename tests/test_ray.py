@@ -35,7 +35,7 @@ def private(tmp_path_factory):
         ray.shutdown()
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
-            proxy.accept()
+            pytest.fail(f"The cluster asked for {proxy.accept()[0].recv(300)!r}")
 
 
 @pytest.mark.slow

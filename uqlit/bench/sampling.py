@@ -54,7 +54,8 @@ def _by_generate(
     for position in positions:
         prefix = answer.ids[: answer.cuts[position].token]
         ids = torch.tensor([prompt + prefix] * rows, device=model.net.device)
-        output = model.net.generate(  # type: ignore[operator]  # only its subclasses declare it
+        # Only the subclasses of a model declare `generate`.
+        output = model.net.generate(  # type: ignore[operator]
             ids,
             attention_mask=torch.ones_like(ids),
             pad_token_id=model.tokenizer.eos_token_id,

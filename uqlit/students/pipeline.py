@@ -35,9 +35,13 @@ class StudentPipeline(TextClassificationPipeline):
         "Any encoder will do, since the student brings the head."
 
     # The two base classes disagree on the arguments of this method and the next.
-    def preprocess(self, text: object, **_: object) -> dict[str, Any]:  # type: ignore[override]
+    def preprocess(  # type: ignore[override]
+        self, text: object, **_: object
+    ) -> dict[str, Any]:
         prediction = self.student.predict_chunk(as_texts([text]), self.student.task)
         return {"logits": torch.tensor(prediction.probs).log()}
 
-    def _forward(self, outputs: dict[str, Any]) -> ModelOutput:  # type: ignore[override]
+    def _forward(  # type: ignore[override]
+        self, outputs: dict[str, Any]
+    ) -> ModelOutput:
         return ModelOutput(outputs)
