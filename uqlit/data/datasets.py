@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import uqlit
-from ..core.messages import InputError, check_choice
+from ..core.messages import InputError, check_choice, warn
 from ..core.texts import text_hash
 from . import sources
 from .tables import read_table
@@ -90,10 +89,9 @@ def _our_rows(name: str, split: str, table: pd.DataFrame) -> pd.DataFrame:
             "Set UQLIT_DATA to a folder with a copy."
         )
     if len(found) < len(wanted):
-        warnings.warn(
+        warn(
             f"The source of {name} has only {len(found):,} of the {len(wanted):,} "
-            f"{split} rows, so results will differ from the stored ones.",
-            stacklevel=3,
+            f"{split} rows, so results will differ from the stored ones."
         )
     return table.iloc[found].reset_index(drop=True)
 
