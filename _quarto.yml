@@ -70,6 +70,7 @@ website:
           - measurements/embeddings.ipynb
           - measurements/classifiers.ipynb
           - measurements/amazon.ipynb
+          - measurements/adapters.ipynb
           - measurements/trust.ipynb
           - measurements/trust_predictor.ipynb
           - measurements/hosted.ipynb
@@ -78,6 +79,7 @@ website:
           - measurements/review.ipynb
           - measurements/sentences.ipynb
           - measurements/speed.ipynb
+          - measurements/commands.ipynb
       - section: Papers
         contents:
           - papers/index.ipynb
@@ -94,6 +96,7 @@ website:
               - papers/trust/1_mixing.ipynb
               - papers/trust/2_difficulty.ipynb
               - papers/trust/3_temperatures.ipynb
+              - papers/trust/4_predictor.ipynb
       - section: Internals
         contents:
           - section: core

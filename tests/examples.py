@@ -1,7 +1,7 @@
 """Examples of the stored formats. `python tests/examples.py NAME` makes a new set in tests/stored/NAME.
 
 The repository holds no model weights. A weights file is kept as the list of its tensors, which `fill` gives
-seeded values.
+seeded values. An exported graph is kept without its matrices, which are filled in the same way.
 """
 
 import json
@@ -11,6 +11,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from safetensors.numpy import load_file, save_file
 from transformers import BertConfig, BertModel
@@ -26,7 +27,35 @@ TEXTS = ["A joy from start to finish.", "It broke within a day."]
 STUDENTS = ["adapter", "adapter-paper", "encoder", "trust"]
 
 
+def matrices_of(graph):
+    return [
+        tensor
+        for tensor in graph.graph.initializer
+        if len(tensor.dims) == 2 and tensor.data_type == onnx.TensorProto.FLOAT
+    ]
+
+
+def strip_graph(path):
+    graph = onnx.load(path)
+    for tensor in matrices_of(graph):
+        tensor.ClearField("raw_data")
+    for node in graph.graph.node:
+        node.ClearField("metadata_props")  # where in the source it came from
+    path.with_suffix(".graph").write_bytes(graph.SerializeToString())
+    path.unlink()
+
+
+def fill_graph(path):
+    graph = onnx.load_from_string(path.read_bytes())
+    for number, tensor in enumerate(matrices_of(graph)):
+        values = np.random.RandomState(number).uniform(-0.3, 0.3, tensor.dims)
+        tensor.raw_data = values.astype("float32").tobytes()
+    onnx.save(graph, path.with_suffix(".onnx"))
+
+
 def fill(folder):
+    for path in folder.rglob("*.graph"):
+        fill_graph(path)
     for listing in folder.rglob("*.tensors.json"):
         tensors = {}
         for name, (dtype, shape) in json.loads(listing.read_text()).items():
@@ -44,7 +73,8 @@ def fill(folder):
 def said_by(folder, name):
     if name == "trust":
         return uqlit.load(folder / name).score(TEXTS, ["It is", "No"]).trust.tolist()
-    prediction = uqlit.load(folder / name, backbone=folder / "base").predict(TEXTS)
+    backbone = None if name == "exported" else folder / "base"
+    prediction = uqlit.load(folder / name, backbone=backbone).predict(TEXTS)
     return np.column_stack([prediction.probs, prediction.epistemic]).tolist()
 
 
@@ -58,7 +88,7 @@ def cached_calls(folder):
 
 
 def write_for_users(folder, out):
-    """The two formats that uqlit only writes."""
+    """What `uqlit distill` writes beside a student."""
     rows = uqlit.load_sample().head(30)
     task = folder / "task.toml"
     out.mkdir()
@@ -66,7 +96,8 @@ def write_for_users(folder, out):
     inputs = ["distill", out / "rows.csv", "--task", task, "--model", folder / "base"]
     options = ["--epochs", 0, "--no-cache", "--out", out / "run"]
     main([str(argument) for argument in inputs + options])
-    shutil.copy(out / "run" / "metrics.json", out)
+    for name in ("metrics.json", "seen.json"):
+        shutil.copy(out / "run" / name, out)
     _write_members(
         uqlit.PromptEnsemble(folder / "base", uqlit.Task.load(task)), TEXTS, out / "teacher.parquet"
     )
@@ -119,6 +150,9 @@ def make(folder):
         listing = {name: [str(tensor.dtype), tensor.shape] for name, tensor in load_file(path).items()}
         path.with_suffix(".tensors.json").write_text(json.dumps(listing))
     fill(folder)
+    assert main(["export", str(folder / "encoder"), "--out", str(folder / "exported")]) == 0
+    strip_graph(folder / "exported" / "model.onnx")
+    fill(folder)
     task.save(folder / "task.toml")
     write_for_users(folder, folder / "written")
     scores = cached_calls(folder)[1]
@@ -126,9 +160,9 @@ def make(folder):
     for name in ("scores.jsonl", "scores.parquet"):
         scores.save(folder / name)
     (folder / "expected.json").write_text(
-        json.dumps({name: said_by(folder, name) for name in STUDENTS}, indent=1)
+        json.dumps({name: said_by(folder, name) for name in [*STUDENTS, "exported"]}, indent=1)
     )
-    for path in [*folder.rglob("*.safetensors"), *folder.rglob("*.lock")]:
+    for path in [*folder.rglob("*.safetensors"), *folder.rglob("*.onnx"), *folder.rglob("*.lock")]:
         path.unlink()
     for path in [*folder.rglob("*.json"), *folder.rglob("*.md")]:
         text = path.read_text().replace(f"{folder}/", "")

@@ -1,6 +1,10 @@
 """The reproductions: their verdicts from the stored results, and their experiments at the smoke scale."""
 
 import json
+import re
+import shutil
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -13,7 +17,10 @@ from conftest import give_memory_back
 from uqlit.papers import figures
 from uqlit.papers.pieces import Experiment
 
-PAPERS = Path(__file__).parent.parent / "nbs/papers"
+ROOT = Path(__file__).parent.parent
+PAPERS = ROOT / "nbs/papers"
+TIMING = "distillation/5_inference_time"
+PREDICTOR = "trust/4_predictor"
 
 # For each page: how many claims held, were too close to call, and did not hold; and one verdict in full.
 VERDICTS = {
@@ -95,7 +102,9 @@ def test_every_page_is_tested():
     pages = {f"{path.parent.name}/{path.stem}": path.read_text("utf-8") for path in PAPERS.glob("*/*.ipynb")}
     assert set(pages) == set(VERDICTS)
     experiments = {page for page, text in pages.items() if "Experiment(" in text}
-    assert experiments == {*SMOKE_CLASSIFIERS, *SMOKE_TRUST}
+    assert experiments == {*SMOKE_CLASSIFIERS, *SMOKE_TRUST, TIMING, PREDICTOR}
+    for page, text in pages.items():
+        assert f"`make papers NB={page} AFRESH=1`" in text
 
 
 @pytest.mark.parametrize("page", VERDICTS)
@@ -110,11 +119,8 @@ def test_the_stored_results_give_the_published_verdicts(page, monkeypatch):
     assert example in verdicts
 
 
-def slow_but_for(quick_page, pages):
-    return [pytest.param(page, marks=[] if page == quick_page else pytest.mark.slow) for page in pages]
-
-
-@pytest.mark.parametrize("page", slow_but_for("distillation/1_students", SMOKE_CLASSIFIERS))
+@pytest.mark.slow
+@pytest.mark.parametrize("page", SMOKE_CLASSIFIERS)
 def test_a_distillation_page_computes_and_redraws(page, smoke_scale, monkeypatch):
     pieces, row_count, mean_p_label = SMOKE_CLASSIFIERS[page]
     rows = compute_and_redraw(page, pieces, monkeypatch)
@@ -127,7 +133,8 @@ def test_a_distillation_page_computes_and_redraws(page, smoke_scale, monkeypatch
     np.testing.assert_allclose(rows.brier, (1 - p) ** 2, atol=1e-3)
 
 
-@pytest.mark.parametrize("page", slow_but_for("trust/2_difficulty", SMOKE_TRUST))
+@pytest.mark.slow
+@pytest.mark.parametrize("page", SMOKE_TRUST)
 def test_a_trust_page_computes_and_redraws(page, smoke_scale, monkeypatch):
     pieces, questions = SMOKE_TRUST[page]
     rows = compute_and_redraw(page, pieces, monkeypatch)
@@ -146,6 +153,15 @@ def test_a_trust_page_computes_and_redraws(page, smoke_scale, monkeypatch):
     np.testing.assert_allclose(rows.msp_minus_entropy, rows.msp - rows.entropy, atol=1e-2)
 
 
+@pytest.mark.slow
+def test_the_predictor_page_computes_and_redraws(smoke_scale, monkeypatch):
+    rows = compute_and_redraw(PREDICTOR, 2, monkeypatch)
+    assert rows.hash.nunique() == 3
+    assert set(rows.position) == {0, 2, 4, 6}
+    assert rows[["trust", "predicted", "position_only"]].stack().between(0, 1).all()
+    assert (rows.groupby("position").position_only.nunique() == 1).all()
+
+
 def test_running_afresh_replaces_one_experiment_and_keeps_the_others(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
@@ -159,3 +175,25 @@ def test_running_afresh_replaces_one_experiment_and_keeps_the_others(tmp_path, m
     monkeypatch.setenv("UQLIT_AFRESH", "1")
     run("first", 2)
     assert (first.rows().value.item(), second.rows().value.item()) == (2, 1)
+
+
+def test_the_command_on_a_page_computes_it_from_an_empty_results_folder(tmp_path):
+    page = tmp_path / "nbs" / "papers" / f"{TIMING}.ipynb"
+    page.parent.mkdir(parents=True)
+    shutil.copy(PAPERS / f"{TIMING}.ipynb", page)
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+
+    command = re.search(r"`(make papers NB=.*?)`", page.read_text("utf-8"))[1]
+    # The copy uses the tools and the package that are running this test.
+    already_made = ["-o", ".venv/.dev", "MAKE=make -o export", f"BIN={Path(sys.executable).parent}"]
+    subprocess.run([*command.split(), "SCALE=smoke", *already_made], cwd=tmp_path, check=True)
+
+    pieces = sorted((tmp_path / "nbs" / "results").rglob("*.csv"))
+    assert [path.relative_to(tmp_path).as_posix() for path in pieces] == [
+        "nbs/results/smoke/timing/amazon.csv",
+        "nbs/results/smoke/timing/youtube.csv",
+    ]
+    seconds = pd.concat(pd.read_csv(path, skiprows=1) for path in pieces).mean()
+    assert seconds["authors' teacher"] > seconds["student"]
+    assert "Scale smoke: 2 of 2 pieces are stored" in page.read_text("utf-8")

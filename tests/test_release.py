@@ -59,6 +59,8 @@ def test_the_installed_package_runs_the_demo_outside_the_checkout(model_folder, 
     printed = subprocess.check_output(
         command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)}, text=True
     )
-    assert all(
-        word in printed for word in ["teacher", "student", "accuracy", "texts a second", "epistemic", "TRUST"]
-    )
+    for word in ["teacher", "student", "accuracy", "texts a second", "epistemic", "confidence", "support"]:
+        assert word in printed
+    classifier, answers = (tmp_path / line.split()[0] for line in printed.splitlines()[-2:])
+    assert "accuracy" in classifier.read_text("utf-8")
+    assert "A loan lasts 14 days." in answers.read_text("utf-8")

@@ -16,9 +16,13 @@ import uqlit
 from check_examples import RESPONSES, TESTS, copy_base, fill_students, said_by_students
 from examples import STUDENTS, TEXTS, OneNumber, cached_calls, fill, said_by, write_for_users
 from student_examples import CLASSIFIERS, said_by_classifier
+from uqlit.commands.seen import were_seen
+
+RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
+SINCE_0_2 = RELEASES[1:]
 
 
-@pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def folder(request, tmp_path):
     copy = shutil.copytree(request.param, tmp_path / "stored")
     fill(copy)
@@ -47,6 +51,17 @@ def test_classifiers_of_later_formats(version, tmp_path):
     expected = json.loads((folder / "expected.json").read_text())
     for name in CLASSIFIERS:
         np.testing.assert_allclose(said_by_classifier(folder, name), expected[name], atol=1e-4)
+
+
+@pytest.mark.parametrize("folder", SINCE_0_2, indirect=True, ids=lambda path: path.name)
+def test_an_export_and_the_hashes_of_training_texts(folder):
+    expected = json.loads((folder / "expected.json").read_text())["exported"]
+    np.testing.assert_allclose(said_by(folder, "exported"), expected, atol=1e-4, equal_nan=False)
+    assert uqlit.load(folder / "exported").threshold.max_error == 0.9
+
+    texts = uqlit.load_sample().text
+    assert sum(were_seen(list(texts[:30]), folder / "written")) == 24  # the rest were the test
+    assert not any(were_seen(list(texts[30:]), folder / "written"))
 
 
 def test_a_task(folder):

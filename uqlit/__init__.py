@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .core.moved import MOVED as _MOVED
 from .core.moved import forward_moved_modules as _forward_moved_modules
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _forward_moved_modules()
 

@@ -124,7 +124,7 @@ class Workload:
         elif work == "rollouts":
             yield model, rollouts(model, positions=4 if self.quick else 16)
         elif work == "trust":
-            yield model, judged_rollouts(model, *((2, 4) if self.quick else (8, 16)))
+            yield model, judged_rollouts(model, *((2, 4) if self.quick else (8, 8)))
         else:
             with entropies(model, str(polygraph)) as benchmark:
                 yield model, benchmark

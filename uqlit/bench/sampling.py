@@ -144,7 +144,7 @@ def _trust_by_generate(
 
 
 def judged_rollouts(
-    model: LocalModel, questions: int = 8, positions: int = 16
+    model: LocalModel, questions: int = 8, positions: int = 8
 ) -> Benchmark:
     "Two variants that score answers from start to end."
     asked = [*QUESTIONS, *MORE_QUESTIONS][:questions]

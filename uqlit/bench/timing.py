@@ -18,7 +18,8 @@ from ..core.messages import progress
 from ..models.local.model import LocalModel
 
 # %% auto #0
-__all__ = ['Seconds', 'Results', 'Gaps', 'time_rounds', 'Variant', 'Benchmark', 'run_benchmark', 'hardware', 'Contest', 'hold']
+__all__ = ['Seconds', 'Results', 'Gaps', 'time_rounds', 'Variant', 'Benchmark', 'run_benchmark', 'cpu_name', 'hardware',
+           'Contest', 'hold']
 
 # %% ../../nbs/internals/bench/timing.ipynb #f58c3c84
 Seconds = dict[str, list[float]]  # for each name, the time in every round
@@ -79,7 +80,8 @@ def run_benchmark(benchmark: Benchmark, rounds: int) -> tuple[Seconds, Gaps]:
     return seconds, benchmark.gaps(results)
 
 # %% ../../nbs/internals/bench/timing.ipynb #a50354f8
-def _cpu_name() -> str:
+def cpu_name() -> str:
+    "The processor's model."
     info = Path("/proc/cpuinfo")
     if info.exists():
         for line in info.read_text().split("\n"):
@@ -94,7 +96,7 @@ def hardware(model: LocalModel) -> str:
     if device.type == "cuda":
         processor = torch.cuda.get_device_name(device)
     else:
-        processor = f"{_cpu_name()}, {torch.get_num_threads()} threads"
+        processor = f"{cpu_name()}, {torch.get_num_threads()} threads"
     return f"{processor}, torch {torch.__version__}"
 
 # %% ../../nbs/internals/bench/timing.ipynb #112cbf9f

@@ -41,6 +41,7 @@ class Setting(NamedTuple):
     epochs: int  # at most
     learning_rate: float  # of the paper's recipe
     alpha0s: tuple[int, ...]  # the fixed evidences that are tried
+    short_epochs: int = 50  # at most, in a short study
 
 # %% ../../nbs/internals/papers/distillation_study.ipynb #3c57d85b
 _DATA_SETS = ("sst2", "youtube", "amazon", "yahoo")
@@ -69,9 +70,10 @@ SETTINGS = {
         shots=0,
         seeds=3,
         other_seeds=1,
-        epochs=2,
+        epochs=50,
         learning_rate=5e-4,
         alpha0s=(2, 5, 10, 30, 100),
+        short_epochs=2,
     ),
     "paper": Setting(
         backbone="mistralai/Mistral-7B-Instruct-v0.3",
@@ -83,7 +85,7 @@ SETTINGS = {
         shots=5,
         seeds=3,
         other_seeds=3,
-        epochs=10,
+        epochs=50,
         learning_rate=1e-5,
         alpha0s=(2, 5, 10, 30, 100, 1000),
     ),
@@ -100,9 +102,12 @@ STUDENTS = [
 class Study:
     "The data and models of one scale."
 
-    def __init__(self, scale: str) -> None:
+    def __init__(self, scale: str, short: bool = False) -> None:
         self.scale = scale
         self.setting = SETTINGS[scale]
+        self._short_epochs = min(self.setting.epochs, self.setting.short_epochs)
+        if short:
+            self.setting = self.setting._replace(epochs=self._short_epochs)
 
     @cached_property
     def model(self) -> Model:
@@ -166,7 +171,7 @@ class Study:
             options.setdefault("learning_rate", self.setting.learning_rate)
         else:
             labels = self.few_labels(train)
-            options.setdefault("epochs", min(self.setting.epochs, 3))
+            options.setdefault("epochs", min(self._short_epochs, 3))
         return uqlit.distill(teacher, train.text, labels, head, seed=seed, **options)
 
 # %% ../../nbs/internals/papers/distillation_study.ipynb #44d88eb5
