@@ -14,6 +14,9 @@ _forward_moved_modules()
 # See "Sharing the cores" in nbs/internals/models/local/cpu.ipynb.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+# See "Kernels for each shape" there.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 _HOMES = {
     "ArrayTeacher": "teachers.array",
