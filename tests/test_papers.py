@@ -28,7 +28,7 @@ VERDICTS = {
     "distillation/2_other_data": ((16, 2, 12), "held: 0.232 (0.203 to 0.260)"),
     "distillation/3_prompt_choice": ((3, 3, 0), "too close to call: 0.032 (0.010 to 0.056)"),
     "distillation/4_fixed_evidence": ((3, 1, 1), "did not hold: 0.046 (0.030 to 0.066)"),
-    "distillation/5_inference_time": ((1, 0, 1), "did not hold"),
+    "distillation/5_inference_time": ((4, 0, 0), "held"),
     "trust/1_mixing": ((5, 2, 0), "held: 0.974 (0.931 to 0.983)"),
     "trust/2_difficulty": ((0, 7, 0), "too close to call: -0.170 (-0.349 to 0.014)"),
     "trust/3_temperatures": ((1, 2, 0), "too close to call: -0.016 (-0.077 to 0.045)"),

@@ -29,6 +29,8 @@ def folder(request, tmp_path):
     return copy
 
 
+# Since 0.2 a student knows the checksum of its base, whose weights `fill` has replaced.
+@pytest.mark.filterwarnings("ignore:The weights in .* are not those")
 @pytest.mark.parametrize("name", STUDENTS)
 def test_a_student(name, folder):
     expected = json.loads((folder / "expected.json").read_text())[name]
@@ -39,7 +41,8 @@ def test_a_student(name, folder):
         assert student.set_rule.coverage == 0.5
         assert len(student.history_) == 1
         prediction = student.predict(TEXTS)
-        assert list(prediction.to_frame())[-2:] == ["accept", "label_set"]
+        columns = prediction.to_frame().columns.drop("unfamiliar", errors="ignore")  # since 0.2
+        assert list(columns[-2:]) == ["accept", "label_set"]
         assert (prediction.accept == student.threshold.accepts(prediction.confidence)).all()
 
 

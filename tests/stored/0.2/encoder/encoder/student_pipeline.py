@@ -1,0 +1,1 @@
+from uqlit.students.pipeline import StudentPipeline  # noqa: F401
