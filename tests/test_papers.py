@@ -32,6 +32,7 @@ VERDICTS = {
     "trust/1_mixing": ((5, 2, 0), "held: 0.974 (0.931 to 0.983)"),
     "trust/2_difficulty": ((0, 7, 0), "too close to call: -0.170 (-0.349 to 0.014)"),
     "trust/3_temperatures": ((1, 2, 0), "too close to call: -0.016 (-0.077 to 0.045)"),
+    "trust/4_predictor": ((2, 1, 0), "held: 0.118 (0.062 to 0.172)"),
 }
 # At the smoke scale: the number of pieces, the number of rows, and the mean probability of the label.
 SMOKE_CLASSIFIERS = {
