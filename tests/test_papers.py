@@ -24,7 +24,7 @@ PREDICTOR = "trust/4_predictor"
 
 # For each page: how many claims held, were too close to call, and did not hold; and one verdict in full.
 VERDICTS = {
-    "distillation/1_students": ((14, 13, 0), "held: -0.112 (-0.144 to -0.067)"),
+    "distillation/1_students": ((14, 13, 0), "held: -0.114 (-0.144 to -0.077)"),
     "distillation/2_other_data": ((15, 3, 12), "held: 0.232 (0.203 to 0.260)"),
     "distillation/3_prompt_choice": ((3, 3, 0), "too close to call: 0.032 (0.010 to 0.056)"),
     "distillation/4_fixed_evidence": ((3, 1, 1), "did not hold: 0.046 (0.030 to 0.066)"),
